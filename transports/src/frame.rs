@@ -1,0 +1,136 @@
+//! The unit that links carry: a fixed header and a payload.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+/// Names one order of calls, such as a communicator's, identically on all of its ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ContextId(pub [u64; 2]);
+
+/// Names one call, identically on all ranks that take part in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CallId {
+    /// The order that the call belongs to.
+    pub context: ContextId,
+    /// Its place in that order.
+    pub sequence: u64,
+}
+
+/// A call's packed signature. This crate only compares tags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tag(pub [u64; 2]);
+
+/// What a frame asks of the rank that receives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A whole small message, paid for with credit.
+    Eager,
+    /// Announces a message that waits for `Ready`.
+    Offer,
+    /// Lets the sender of a message go on up to a given byte.
+    Ready,
+    /// A piece of a message that `Ready` allowed.
+    Chunk,
+    /// What the receiver made of a `Chunk`, on its way back.
+    Answer,
+    /// Gives back the credit of consumed frames.
+    Credit,
+    /// Asks a peer why a call has stalled.
+    Stall,
+    /// Replies to `Stall` that the call can still finish.
+    Status,
+    /// Says that a call is over at the sender, and why.
+    Abort,
+    /// A whole point-to-point message, paid for with credit.
+    Letter,
+    /// Announces a point-to-point message that moves as a call of its own.
+    Notice,
+}
+
+impl Kind {
+    const ALL: [Self; 11] = [
+        Self::Eager,
+        Self::Offer,
+        Self::Ready,
+        Self::Chunk,
+        Self::Answer,
+        Self::Credit,
+        Self::Stall,
+        Self::Status,
+        Self::Abort,
+        Self::Letter,
+        Self::Notice,
+    ];
+}
+
+/// Says which transfer of which call a frame belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The call.
+    pub call: CallId,
+    /// The sender's signature for that call.
+    pub tag: Tag,
+    /// Tells apart transfers of one call that run between two ranks at once.
+    pub step: u16,
+    /// What the frame asks for.
+    pub kind: Kind,
+}
+
+impl Header {
+    /// The size of an encoded header.
+    pub const BYTES: usize = 48;
+    /// The longest payload that any link carries in one frame.
+    pub const MAX_PAYLOAD: usize = 1 << 20;
+
+    /// Packs the header and its payload's length. The last word's top 16 bits are zero, and a link
+    /// may put them to its own use.
+    #[inline]
+    pub fn to_words(&self, length: usize) -> [u64; 6] {
+        debug_assert!(length <= Self::MAX_PAYLOAD);
+        let ([high, low], [first, second]) = (self.call.context.0, self.tag.0);
+        let last = length as u64 | (self.kind as u64) << 24 | u64::from(self.step) << 32;
+        [high, low, self.call.sequence, first, second, last]
+    }
+
+    /// The inverse of [`to_words`](Self::to_words), for words that a peer wrote.
+    #[inline]
+    pub fn from_words(words: [u64; 6]) -> io::Result<(Self, usize)> {
+        let [high, low, sequence, first, second, last] = words;
+        let length = (last & 0xff_ffff) as usize;
+        match Kind::ALL.get(usize::from((last >> 24) as u8)) {
+            Some(&kind) if length <= Self::MAX_PAYLOAD => {
+                let call = CallId { context: ContextId([high, low]), sequence };
+                let step = (last >> 32) as u16;
+                Ok((Self { call, tag: Tag([first, second]), step, kind }, length))
+            }
+            Some(_) => Err(violation("a frame longer than the limit of 1 MiB")),
+            None => Err(violation("a frame of an unknown kind")),
+        }
+    }
+
+    /// [`to_words`](Self::to_words) as little-endian bytes.
+    pub fn encode(&self, length: usize) -> [u8; Self::BYTES] {
+        bytemuck::cast(self.to_words(length).map(u64::to_le))
+    }
+
+    /// The inverse of [`encode`](Self::encode), for bytes that a peer wrote.
+    pub fn decode(bytes: &[u8; Self::BYTES]) -> io::Result<(Self, usize)> {
+        Self::from_words(bytemuck::cast::<_, [u64; 6]>(*bytes).map(u64::from_le))
+    }
+}
+
+/// An arrived frame, lent out of the link's own memory.
+#[derive(Debug)]
+pub struct Frame<'a> {
+    /// Whose frame it is.
+    pub header: Header,
+    /// Its bytes, with no promise of alignment.
+    pub payload: &'a mut [u8],
+}
+
+/// The error that ends a link whose peer sent `what`.
+#[cold]
+pub(crate) fn violation(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("it sent {what}"))
+}

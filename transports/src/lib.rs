@@ -1,0 +1,15 @@
+//! The links that move frames between ranks, and the protocol above them.
+//!
+//! Programs use the `allhands` crate. `docs/protocol.md` describes what travels on a link.
+
+mod frame;
+mod link;
+
+pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
+pub use link::{Fabric, Limits, Link, LinkKind};
+
+/// A rank's number in the whole job.
+pub type Rank = usize;
+
+/// The most ranks that one job can have.
+pub const MAX_RANKS: usize = 1 << 20;

@@ -1,0 +1,128 @@
+//! What the protocol needs from a way of moving frames.
+
+use std::fmt;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::task::{Context, Poll, Waker};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Frame, Header, Rank};
+
+/// The ways of moving frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum LinkKind {
+    /// Queues within one process.
+    Local,
+    /// Shared memory within one host.
+    Shm,
+    /// RDMA queue pairs.
+    Verbs,
+    /// A TCP connection.
+    Tcp,
+    /// A simulated network on virtual time.
+    Sim,
+}
+
+impl LinkKind {
+    /// The name that settings and reports use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Shm => "shm",
+            Self::Verbs => "verbs",
+            Self::Tcp => "tcp",
+            Self::Sim => "sim",
+        }
+    }
+}
+
+impl fmt::Display for LinkKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The sizes that suit a link. Both of its ends report the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The longest payload of a data frame: a multiple of [`GRAIN`](Self::GRAIN).
+    pub chunk: usize,
+    /// How many bytes of one message keep the link busy: a multiple of `chunk`.
+    pub window: usize,
+}
+
+impl Limits {
+    /// Messages are cut only at multiples of this many bytes.
+    pub const GRAIN: usize = 64;
+    /// Every link carries control frames this long, however small its chunks.
+    pub const CONTROL: usize = 1024;
+}
+
+/// An ordered, reliable stream of frames to and from one peer.
+///
+/// No method blocks, and the link is consistent whenever one returns. A failure to send is not
+/// reported: the link swallows further frames, and [`peek`](Self::peek) gives the cause once it has
+/// handed over all that arrived. Dropping a link tells the peer that this rank is gone.
+pub trait Link: Send {
+    /// Which way this link moves frames.
+    fn kind(&self) -> LinkKind;
+
+    /// The sizes that suit it.
+    fn limits(&self) -> Limits;
+
+    /// Takes the whole frame, or returns `false` if there is no room for it yet. The frame may be
+    /// held back until [`flush`](Self::flush), so that several leave together.
+    fn send(&mut self, header: &Header, payload: &[u8]) -> bool;
+
+    /// Pushes out what was held back, and returns whether all of it will now arrive with no further
+    /// call. This is cheap when there is nothing to push.
+    fn flush(&mut self) -> bool;
+
+    /// The oldest arrived frame, which stays the same until [`advance`](Self::advance).
+    ///
+    /// # Errors
+    /// The peer is gone or broke the protocol. `UnexpectedEof` means that it closed its end.
+    fn peek(&mut self) -> io::Result<Option<Frame<'_>>>;
+
+    /// Discards the frame that `peek` returned.
+    fn advance(&mut self);
+
+    /// Advances, and sends the peeked payload back under `header` without copying it. Returns
+    /// `false`, having done neither, where that is not possible.
+    fn turn_back(&mut self, _header: &Header) -> bool {
+        false
+    }
+
+    /// Asks for one signal when a frame arrives, the peer goes, or room appears after `send` or
+    /// `flush` fell short. The signal is an edge on a descriptor or, if there is none, `engine`.
+    /// Returns `false` if there is something to do already, for which no signal may come.
+    fn arm(&mut self, engine: &Waker) -> bool;
+
+    /// What the engine watches, edge-triggered, for reading and writing.
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
+
+    /// Takes in a signal and checks on the peer. The engine calls this after an edge, and at least
+    /// once a second.
+    fn notice(&mut self) {}
+
+    /// Called repeatedly before this rank leaves, until it returns that everything sent will arrive
+    /// even if the process ends. Nothing is sent after the first call.
+    fn linger(&mut self) -> bool {
+        self.flush()
+    }
+}
+
+/// Opens the links of one rank. It is used from within the engine's runtime, and dropping it stops
+/// all listening.
+pub trait Fabric: Send {
+    /// Starts to link with `peer`, unless that is under way or done.
+    fn open(&mut self, peer: Rank);
+
+    /// The next link to come up, whichever end asked for it, or the reason that an
+    /// [`open`](Self::open) never will succeed. Each peer is reported at most once, and a peer that
+    /// is alive but slow is waited for.
+    fn poll_link(&mut self, cx: &mut Context<'_>) -> Poll<(Rank, io::Result<Box<dyn Link>>)>;
+}
