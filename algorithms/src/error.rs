@@ -52,7 +52,8 @@ pub enum Error {
     /// The call ran out of time.
     #[error(
         "{call} timed out after {waited:.1?} waiting for {}; the communicator is still usable{}",
-        Ranks(ranks), History(recent)
+        Ranks(ranks),
+        History(recent)
     )]
     #[non_exhaustive]
     Timeout {

@@ -1,11 +1,13 @@
-//! Collective algorithms, the primitives that they are written on, and reduction kernels.
+//! CallKind algorithms, the primitives that they are written on, and reduction kernels.
 //!
 //! Programs use the `allhands` crate, which re-exports what is here.
 
+mod element;
 mod error;
 mod reducer;
 mod signature;
 
+pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use reducer::Reducer;
-pub use signature::{Collective, Name, Signature};
+pub use signature::{CallKind, Name, Signature};

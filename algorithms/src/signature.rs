@@ -4,16 +4,16 @@ use std::fmt;
 
 use allhands_transports::Tag;
 
-macro_rules! collectives {
+macro_rules! call_kinds {
     ($($variant:ident $name:literal,)*) => {
         /// The kinds of call.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
-        pub enum Collective {
+        pub enum CallKind {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
 
-        impl Collective {
+        impl CallKind {
             /// Every kind, in the order of the variants.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
@@ -27,7 +27,7 @@ macro_rules! collectives {
     };
 }
 
-collectives! {
+call_kinds! {
     Custom "collective",
     Barrier "barrier",
     Bcast "bcast",
@@ -61,7 +61,7 @@ collectives! {
     Connect "connect",
 }
 
-impl fmt::Display for Collective {
+impl fmt::Display for CallKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
@@ -132,7 +132,7 @@ impl fmt::Display for Name {
 /// A call as all ranks must make it. Every frame carries one, packed into 16 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signature {
-    collective: Collective,
+    kind: CallKind,
     element: Name,
     operator: Name,
     count: Option<u64>,
@@ -145,13 +145,13 @@ impl Signature {
 
     /// A call with no arguments to compare.
     #[inline]
-    pub const fn new(collective: Collective) -> Self {
-        Self { collective, element: Name::NONE, operator: Name::NONE, count: None, root: None }
+    pub const fn new(kind: CallKind) -> Self {
+        Self { kind, element: Name::NONE, operator: Name::NONE, count: None, root: None }
     }
 
     /// A user's own collective. Its name takes the place of an operator's.
     pub const fn custom(name: &'static str) -> Self {
-        Self::new(Collective::Custom).operator(Name::new(name))
+        Self::new(CallKind::Custom).operator(Name::new(name))
     }
 
     /// Adds the element type.
@@ -183,8 +183,8 @@ impl Signature {
     }
 
     /// The kind of call.
-    pub const fn collective(&self) -> Collective {
-        self.collective
+    pub const fn kind(&self) -> CallKind {
+        self.kind
     }
 
     /// The form that frames carry.
@@ -194,7 +194,7 @@ impl Signature {
         let field = |value: Option<u64>, bits: u32| {
             u128::from(value.map_or(0, |value| value.saturating_add(1).min((1 << bits) - 1)))
         };
-        let mut packed = self.collective as u128;
+        let mut packed = self.kind as u128;
         packed = packed << Name::BITS | u128::from(self.element.digest);
         packed = packed << Name::BITS | u128::from(self.operator.digest);
         packed = packed << Self::ROOT_BITS | field(self.root, Self::ROOT_BITS);
@@ -219,7 +219,7 @@ impl Signature {
             root: field(Self::ROOT_BITS).checked_sub(1),
             operator: name(field(Name::BITS), own.operator),
             element: name(field(Name::BITS), own.element),
-            collective: *Collective::ALL.get(field(7) as usize).unwrap_or(&Collective::Custom),
+            kind: *CallKind::ALL.get(field(7) as usize).unwrap_or(&CallKind::Custom),
         }
     }
 }
@@ -234,7 +234,7 @@ impl fmt::Display for Signature {
         };
         let root = self.root.map(|root| format!("root {root}"));
         let arguments: Vec<_> = [data, named(self.operator), root].into_iter().flatten().collect();
-        write!(f, "{}({})", self.collective, arguments.join(", "))
+        write!(f, "{}({})", self.kind, arguments.join(", "))
     }
 }
 
@@ -244,16 +244,16 @@ mod tests {
 
     #[test]
     fn a_peer_reads_back_what_was_packed() {
-        let call = Signature::new(Collective::Reduce).of::<half::bf16>().count((1 << 33) + 5);
+        let call = Signature::new(CallKind::Reduce).of::<half::bf16>().count((1 << 33) + 5);
         let call = call.operator(Name::new("Max")).root(0);
-        let read = Signature::unpack(call.pack(), &Signature::new(Collective::Barrier));
+        let read = Signature::unpack(call.pack(), &Signature::new(CallKind::Barrier));
         assert_eq!(read, call);
         assert_eq!(read.to_string(), "reduce(8589934597 x bf16, Max, root 0)");
     }
 
     #[test]
     fn a_count_of_zero_differs_from_no_count() {
-        let call = Signature::new(Collective::Bcast);
+        let call = Signature::new(CallKind::Bcast);
         assert_ne!(call.count(0).pack(), call.pack());
     }
 }
