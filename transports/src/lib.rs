@@ -4,6 +4,7 @@
 
 mod frame;
 mod link;
+pub mod net;
 
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
 pub use link::{Fabric, Limits, Link, LinkKind};
