@@ -1,0 +1,167 @@
+//! The loops that apply an operator to slices.
+//!
+//! They are plain loops, which the compiler vectorizes once for each instruction set. The widest
+//! that the processor has is chosen at run time.
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use multiversion::multiversion;
+
+use crate::{Element, Reducer};
+
+/// An operator on single elements.
+pub(super) trait Rule: Send + Sync {
+    type Element: Element;
+
+    /// Whether swapping the operands never changes a bit, so that one loop serves for both orders.
+    const SYMMETRIC: bool;
+
+    /// Whether the result is the combination after [`Rule::finish`].
+    const FINISHES: bool = false;
+
+    fn is_commutative(&self) -> bool {
+        Self::SYMMETRIC
+    }
+
+    fn identity(&self) -> Option<Self::Element>;
+
+    /// Must be inlined, or the loops stay scalar.
+    fn apply(&self, lower: Self::Element, higher: Self::Element) -> Self::Element;
+
+    fn finish(&self, total: Self::Element, _ranks: usize) -> Self::Element {
+        total
+    }
+}
+
+/// A rule, applied to slices.
+#[derive(Clone, Copy)]
+pub(super) struct Kernel<R>(pub(super) R);
+
+impl<R: Rule> Reducer for Kernel<R> {
+    fn width(&self) -> usize {
+        const { assert!(size_of::<R::Element>() > 0, "elements of size zero cannot be reduced") };
+        size_of::<R::Element>()
+    }
+
+    fn is_commutative(&self) -> bool {
+        self.0.is_commutative()
+    }
+
+    fn append(&self, own: &mut [u8], higher: &[u8]) {
+        append(&self.0, cast_slice_mut(own), cast_slice(higher));
+    }
+
+    fn prepend(&self, own: &mut [u8], lower: &[u8]) {
+        if R::SYMMETRIC {
+            self.append(own, lower);
+        } else {
+            prepend(&self.0, cast_slice_mut(own), cast_slice(lower));
+        }
+    }
+
+    fn combine(&self, output: &mut [u8], lower: &[u8], higher: &[u8]) {
+        combine(&self.0, cast_slice_mut(output), cast_slice(lower), cast_slice(higher));
+    }
+
+    fn combine_both(&self, lower: &mut [u8], higher: &mut [u8]) {
+        combine_both(&self.0, cast_slice_mut(lower), cast_slice_mut(higher));
+    }
+
+    fn fill_identity(&self, output: &mut [u8]) -> bool {
+        self.0.identity().map(|value| cast_slice_mut(output).fill(Raw { value })).is_some()
+    }
+
+    fn finish(&self, data: &mut [u8], ranks: usize) {
+        if R::FINISHES {
+            finish(&self.0, cast_slice_mut(data), ranks);
+        }
+    }
+}
+
+macro_rules! for_each_instruction_set {
+    ($($function:item)*) => {$(
+        // Other architectures need no list: NEON is part of every aarch64 processor.
+        #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+        $function
+    )*};
+}
+
+for_each_instruction_set! {
+    fn append<R: Rule>(rule: &R, own: &mut [Raw<R::Element>], higher: &[Raw<R::Element>]) {
+        for (own, higher) in own.iter_mut().zip(higher) {
+            *own = apply(rule, *own, *higher);
+        }
+    }
+
+    fn prepend<R: Rule>(rule: &R, own: &mut [Raw<R::Element>], lower: &[Raw<R::Element>]) {
+        for (own, lower) in own.iter_mut().zip(lower) {
+            *own = apply(rule, *lower, *own);
+        }
+    }
+
+    fn combine<R: Rule>(
+        rule: &R,
+        output: &mut [Raw<R::Element>],
+        lower: &[Raw<R::Element>],
+        higher: &[Raw<R::Element>],
+    ) {
+        for ((output, lower), higher) in output.iter_mut().zip(lower).zip(higher) {
+            *output = apply(rule, *lower, *higher);
+        }
+    }
+
+    fn combine_both<R: Rule>(
+        rule: &R,
+        lower: &mut [Raw<R::Element>],
+        higher: &mut [Raw<R::Element>],
+    ) {
+        for (lower, higher) in lower.iter_mut().zip(higher) {
+            let result = apply(rule, *lower, *higher);
+            (*lower, *higher) = (result, result);
+        }
+    }
+
+    fn finish<R: Rule>(rule: &R, data: &mut [Raw<R::Element>], ranks: usize) {
+        for element in data {
+            if let Some(total) = element.get() {
+                *element = Raw { value: rule.finish(total, ranks) };
+            }
+        }
+    }
+}
+
+/// An invalid operand becomes the result, so the check of the final bytes reports it.
+#[inline(always)]
+fn apply<R: Rule>(rule: &R, lower: Raw<R::Element>, higher: Raw<R::Element>) -> Raw<R::Element> {
+    match (lower.get(), higher.get()) {
+        (Some(lower), Some(higher)) => Raw { value: rule.apply(lower, higher) },
+        (None, _) => lower,
+        (_, None) => higher,
+    }
+}
+
+/// The bytes of an element, at any alignment. If a peer sent them, they may be no valid `T`.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+union Raw<T: Element> {
+    value: T,
+    bytes: std::mem::MaybeUninit<T>,
+}
+
+// SAFETY: `bytes` admits every bit pattern.
+unsafe impl<T: Element> Zeroable for Raw<T> {}
+
+// SAFETY: `bytes` admits every bit pattern, and none is uninitialized: a `Raw` is only ever made of
+// bytes or of a `T`, which has no padding.
+unsafe impl<T: Element> Pod for Raw<T> {}
+
+impl<T: Element> Raw<T> {
+    #[inline(always)]
+    fn get(self) -> Option<T> {
+        // SAFETY: `CheckedBitPattern` promises that `T::Bits` has the layout of `T` and admits every
+        // bit pattern, and that the patterns which pass its check are values of `T`.
+        unsafe {
+            let bits: T::Bits = std::mem::transmute_copy(&self);
+            if T::is_valid_bit_pattern(&bits) { Some(self.value) } else { None }
+        }
+    }
+}
