@@ -1,0 +1,6 @@
+//! Tests of the `allhands` command, run as a user runs it.
+
+mod job;
+mod run_ending;
+mod run_output;
+mod run_start;
