@@ -1,12 +1,39 @@
 //! The unit that links carry: a fixed header and a payload.
 
+use std::hash::Hash;
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use siphasher::sip128::{Hasher128, SipHasher13};
 
 /// Names one order of calls, such as a communicator's, identically on all of its ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ContextId(pub [u64; 2]);
+
+impl ContextId {
+    /// The context of a job's world communicator.
+    pub const WORLD: Self = Self([0, 2]);
+
+    /// The context that `name` stands for within this one, the same on every rank and in every run.
+    #[must_use]
+    pub fn child(self, name: impl Hash) -> Self {
+        let mut hasher = SipHasher13::new_with_keys(self.0[0], self.0[1]);
+        name.hash(&mut hasher);
+        let (high, low) = hasher.finish128().as_u64();
+        Self([high, low & !1 | self.0[1] & 1])
+    }
+
+    /// Marks this context and its children as ones that a rank may well never open, so that frames
+    /// are kept for them only briefly.
+    #[must_use]
+    pub fn expiring(self) -> Self {
+        Self([self.0[0], self.0[1] | 1])
+    }
+
+    pub(crate) fn expires(self) -> bool {
+        self.0[1] & 1 == 1
+    }
+}
 
 /// Names one call, identically on all ranks that take part in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,6 +76,18 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether the sender spent credit on it.
+    #[inline]
+    pub(crate) fn is_paid(self) -> bool {
+        matches!(self, Self::Eager | Self::Letter)
+    }
+
+    /// Whether it belongs to one transfer of one call.
+    #[inline]
+    pub(crate) fn is_transfer(self) -> bool {
+        matches!(self, Self::Eager | Self::Offer | Self::Ready | Self::Chunk | Self::Answer)
+    }
+
     const ALL: [Self; 11] = [
         Self::Eager,
         Self::Offer,

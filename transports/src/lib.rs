@@ -2,11 +2,20 @@
 //!
 //! Programs use the `allhands` crate. `docs/protocol.md` describes what travels on a link.
 
+mod endpoint;
+mod fault;
 mod frame;
+mod group;
 mod link;
+pub mod local;
+mod memory;
 pub mod net;
+pub mod shm;
 
+pub use endpoint::*;
+pub use fault::Fault;
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
+pub use group::Group;
 pub use link::{Fabric, Limits, Link, LinkKind};
 
 /// A rank's number in the whole job.

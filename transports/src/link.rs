@@ -56,7 +56,7 @@ impl Limits {
     /// Messages are cut only at multiples of this many bytes.
     pub const GRAIN: usize = 64;
     /// Every link carries control frames this long, however small its chunks.
-    pub const CONTROL: usize = 1024;
+    pub const CONTROL: usize = 4096;
 }
 
 /// An ordered, reliable stream of frames to and from one peer.

@@ -1,0 +1,311 @@
+//! A call's life on one rank: from the first frame or its beginning, to its end.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+use std::time::Instant;
+
+use bytes::BytesMut;
+use smallvec::SmallVec;
+
+use super::Endpoint;
+use super::order::OrderKey;
+use super::peer::FRAME_OVERHEAD;
+use super::stall::Stall;
+use super::waiting::Rest;
+use crate::{CallId, Fault, Header, Kind, Rank, Tag};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CallKey(pub(super) usize);
+
+/// A frame that came before its call could take it.
+pub(super) struct Arrival {
+    pub(super) from: Rank,
+    pub(super) header: Header,
+    pub(super) payload: BytesMut,
+}
+
+/// One direction between a call and a peer. Transfers on one route take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Route {
+    pub(super) peer: Rank,
+    pub(super) step: u16,
+    pub(super) outgoing: bool,
+}
+
+impl Route {
+    #[inline]
+    pub(super) fn carries(self, header: &Header) -> bool {
+        header.step == self.step
+            && match header.kind {
+                Kind::Eager | Kind::Offer | Kind::Chunk => !self.outgoing,
+                Kind::Ready | Kind::Answer => self.outgoing,
+                _ => false,
+            }
+    }
+}
+
+/// An unfinished transfer.
+#[derive(Clone, Copy)]
+pub(super) struct Wait {
+    pub(super) route: Route,
+    pub(super) ticket: u32,
+}
+
+/// How a call relates to the peers' calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It has a place in an order, and matches a call on each member.
+    Shared,
+    /// It is this rank's alone, as posting or awaiting a letter is.
+    Private,
+    /// It is private, and may wait for ever without being stalled.
+    Idle,
+}
+
+pub(super) struct Call {
+    pub(super) id: CallId,
+    pub(super) tag: Tag,
+    pub(super) order: OrderKey,
+    pub(super) role: Role,
+    /// Whether this rank has made the call. Until then it only collects frames.
+    pub(super) begun: bool,
+    pub(super) deadline: Option<Instant>,
+    pub(super) inbox: VecDeque<Arrival>,
+    pub(super) waits: SmallVec<[Wait; 2]>,
+    pub(super) tickets: u32,
+
+    pub(super) rest: Rest,
+    /// Something has changed since the call's last sweep.
+    pub(super) stirred: bool,
+    /// The call has moved data since the engine's last review.
+    pub(super) moved: bool,
+    pub(super) wakers: SmallVec<[Waker; 1]>,
+    pub(super) trouble: Option<Box<Trouble>>,
+}
+
+/// What only a stalled or failing call needs.
+#[derive(Default)]
+pub(super) struct Trouble {
+    /// Fails every transfer.
+    pub(super) fatal: Option<Fault>,
+    /// Peers that have ended the call. Each fails the transfers that still need that peer.
+    pub(super) ended: Vec<(Rank, Fault)>,
+    /// The fault that a transfer last failed with.
+    pub(super) reported: Option<Fault>,
+    pub(super) stall: Option<Stall>,
+}
+
+impl Call {
+    #[inline]
+    pub(super) fn new(id: CallId, order: OrderKey, role: Role) -> Self {
+        Self {
+            id,
+            tag: Tag::default(),
+            order,
+            role,
+            begun: false,
+            deadline: None,
+            inbox: VecDeque::new(),
+            waits: SmallVec::new(),
+            tickets: 0,
+            rest: Rest::Running,
+            stirred: false,
+            moved: false,
+            wakers: SmallVec::new(),
+            trouble: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn header(&self, step: u16, kind: Kind) -> Header {
+        Header { call: self.id, tag: self.tag, step, kind }
+    }
+
+    pub(super) fn waits_for(&self, peer: Rank) -> bool {
+        self.waits.iter().any(|wait| wait.route.peer == peer)
+    }
+
+    #[inline]
+    pub(super) fn fatal(&self) -> Option<&Fault> {
+        self.trouble.as_ref()?.fatal.as_ref()
+    }
+
+    pub(super) fn trouble(&mut self) -> &mut Trouble {
+        self.trouble.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn ended_by(&self, peer: Rank) -> Option<&Fault> {
+        let ended = &self.trouble.as_ref()?.ended;
+        ended.iter().find(|(rank, _)| *rank == peer).map(|(_, fault)| fault)
+    }
+}
+
+impl Endpoint {
+    /// Gives a call the next place in an order.
+    #[inline]
+    pub(super) fn begin(
+        &mut self,
+        order: OrderKey,
+        tag: Tag,
+        deadline: Option<Instant>,
+    ) -> (CallKey, u64) {
+        let entry = &mut self.orders.slab[order.0];
+        let (sequence, poison) = (entry.take_place(tag), entry.poison.take());
+        let key = self.find_or_add(order, sequence);
+        self.start(key, tag, deadline);
+        if let Some(early) = self.calls[key.0].inbox.iter().find(|early| early.header.tag != tag) {
+            let fault = self.mismatch(tag, early.from, early.header.tag);
+            self.fail(key, fault);
+        }
+        if let Some(fault) = poison {
+            self.fail(key, *fault);
+        }
+        (key, sequence)
+    }
+
+    /// Begins a call that has no place in the order.
+    pub(super) fn begin_private(
+        &mut self,
+        order: OrderKey,
+        role: Role,
+        tag: Tag,
+        deadline: Option<Instant>,
+    ) -> CallKey {
+        let key = CallKey(self.calls.insert(Call::new(CallId::default(), order, role)));
+        self.start(key, tag, deadline);
+        key
+    }
+
+    #[inline]
+    fn start(&mut self, key: CallKey, tag: Tag, deadline: Option<Instant>) {
+        let call = &mut self.calls[key.0];
+        (call.begun, call.tag, call.deadline) = (true, tag, deadline);
+        self.calls_begun += 1;
+        self.waiting.active = true;
+    }
+
+    #[inline]
+    pub(super) fn find_or_add(&mut self, key: OrderKey, sequence: u64) -> CallKey {
+        let order = &mut self.orders.slab[key.0];
+        match order.find(sequence) {
+            Ok(at) => order.calls[at].1,
+            Err(at) => {
+                let id = CallId { context: order.context, sequence };
+                let call = CallKey(self.calls.insert(Call::new(id, key, Role::Shared)));
+                order.calls.insert(at, (sequence, call));
+                call
+            }
+        }
+    }
+
+    pub(super) fn mismatch(&self, own: Tag, peer: Rank, theirs: Tag) -> Fault {
+        Fault::Mismatch { ranks: [self.rank, peer], tags: [own, theirs] }
+    }
+
+    /// Makes every transfer of the call fail from now on.
+    #[cold]
+    pub(super) fn fail(&mut self, key: CallKey, fault: Fault) {
+        let call = &mut self.calls[key.0];
+        call.trouble().fatal.get_or_insert(fault);
+        self.woken.extend(call.wakers.drain(..));
+        self.stir(key);
+    }
+
+    /// Fails the order's next call, since the one in which ranks differed has returned.
+    #[cold]
+    pub(super) fn poison(&mut self, key: OrderKey, fault: Fault) {
+        let order = &mut self.orders.slab[key.0];
+        let under_way =
+            |&&(sequence, _): &&(u64, _)| sequence < order.next && order.is_current(sequence);
+        match order.calls.iter().find(under_way) {
+            Some(&(_, call)) => self.fail(call, fault),
+            None => order.poison = Some(Box::new(fault)),
+        }
+    }
+
+    /// Forgets a call. If it failed, the peers that may still need it learn why.
+    #[inline]
+    pub(super) fn end(&mut self, key: CallKey, fault: Option<Fault>) {
+        self.stop_waiting(key);
+        let Call { id, order, role, .. } = self.calls[key.0];
+        if role == Role::Shared {
+            let entry = &mut self.orders.slab[order.0];
+            if let Ok(at) = entry.find(id.sequence) {
+                entry.calls.remove(at);
+            }
+        } else {
+            self.dismiss_reader(key);
+        }
+        let call = &self.calls[key.0];
+        if fault.is_some() || call.trouble.is_some() || !call.inbox.is_empty() {
+            self.tidy_up(key, fault);
+        }
+        self.calls.remove(key.0);
+    }
+
+    #[cold]
+    fn tidy_up(&mut self, key: CallKey, fault: Option<Fault>) {
+        let call = &mut self.calls[key.0];
+        let (id, order, inbox) = (call.id, call.order, std::mem::take(&mut call.inbox));
+        if call.role != Role::Shared {
+            return self.return_mail(order, inbox);
+        }
+        let missed = call.fatal().filter(|fatal| call.begun && fatal.is_mismatch()).cloned();
+        inbox.into_iter().for_each(|arrival| self.settle(&arrival));
+        match (fault, missed) {
+            (Some(fault), _) => {
+                self.announce_abort(order, id, &fault);
+                self.orders.failed.insert(id, fault);
+            }
+            (None, Some(missed)) => self.poison(order, missed),
+            (None, None) => {}
+        }
+    }
+
+    /// Accounts for a frame that is no longer set aside.
+    pub(super) fn settle(&mut self, arrival: &Arrival) {
+        self.set_aside -= arrival.payload.len() + FRAME_OVERHEAD;
+        if arrival.header.kind.is_paid() {
+            self.peers.get(arrival.from).release(arrival.payload.len());
+        }
+    }
+
+    /// Tells the linked members that a call is over. Any others find out when they ask.
+    pub(super) fn announce_abort(&mut self, order: OrderKey, call: CallId, fault: &Fault) {
+        let group = self.orders.slab[order.0].group.clone();
+        let is_member = |peer| group.as_ref().is_some_and(|group| group.position(peer).is_some());
+        for peer in self.peers.linked.clone() {
+            if peer != self.rank && is_member(peer) && !self.peers.get(peer).is_congested() {
+                self.post_control(peer, call, Tag::default(), Kind::Abort, fault);
+            }
+        }
+    }
+
+    /// Why `peer` will do no more for the call, if that is so.
+    #[inline]
+    pub(super) fn obstacle(&mut self, key: CallKey, peer: Rank) -> Option<Fault> {
+        if let Some(fault) = self.calls[key.0].ended_by(peer) {
+            return Some(fault.clone());
+        }
+        let loss = self.peers.get(peer).loss.clone()?;
+        Some(self.blame(self.calls[key.0].order, loss))
+    }
+
+    /// Survivors often leave on seeing a loss, so the first one to do harm is named for all.
+    #[cold]
+    fn blame(&mut self, order: OrderKey, loss: Fault) -> Fault {
+        self.remember_loss(&loss);
+        let group = self.orders.slab[order.0].group.as_ref();
+        let is_member = |rank: &Rank| group.is_some_and(|group| group.position(*rank).is_some());
+        let first = self.blamed.iter().find(|first| first.ranks().iter().all(is_member));
+        first.filter(|_| matches!(loss, Fault::Lost { .. })).cloned().unwrap_or(loss)
+    }
+
+    pub(super) fn remember_loss(&mut self, fault: &Fault) {
+        let is_new = |rank| self.blamed.iter().all(|known| known.ranks() != [rank]);
+        if matches!(fault, Fault::Lost { rank, .. } if *rank != self.rank && is_new(*rank)) {
+            self.blamed.push(fault.clone());
+        }
+    }
+}

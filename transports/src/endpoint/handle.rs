@@ -1,0 +1,296 @@
+//! The owners of an endpoint, of its orders and of its calls.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::call::{CallKey, Role};
+use super::order::OrderKey;
+use super::transfer::{Progress, Step};
+use super::{Branch, Endpoint, Letter, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
+use crate::{CallId, ContextId, Fault, Group, Rank, Tag};
+
+/// An endpoint behind its lock.
+pub struct Shared {
+    endpoint: Mutex<Endpoint>,
+}
+
+impl Shared {
+    /// The endpoint of `rank` in a job of `size` ranks.
+    pub fn new(rank: Rank, size: usize, patience: Patience) -> Self {
+        Self { endpoint: Mutex::new(Endpoint::new(rank, size, patience)) }
+    }
+
+    /// Locks the endpoint.
+    #[inline]
+    pub fn lock(&self) -> Guard<'_> {
+        Guard(self.endpoint.lock())
+    }
+}
+
+/// Access to an endpoint. Tasks are woken when it ends, outside the lock.
+pub struct Guard<'a>(MutexGuard<'a, Endpoint>);
+
+impl Guard<'_> {
+    #[inline(never)]
+    fn wake(&mut self) {
+        if !self.peers.wanted.is_empty() {
+            self.wake_engine();
+        }
+        let woken = std::mem::take(&mut self.woken);
+        MutexGuard::unlocked(&mut self.0, || woken.into_iter().for_each(Waker::wake));
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.woken.is_empty() || !self.peers.wanted.is_empty() {
+            self.wake();
+        }
+    }
+}
+
+impl Deref for Guard<'_> {
+    type Target = Endpoint;
+
+    fn deref(&self) -> &Endpoint {
+        &self.0
+    }
+}
+
+impl DerefMut for Guard<'_> {
+    fn deref_mut(&mut self) -> &mut Endpoint {
+        &mut self.0
+    }
+}
+
+/// An open order of calls among a group. Dropping it cancels what peers still wait for.
+///
+/// `X` is whatever its owner wants to live for as long as its calls do.
+pub struct Scope<X: ?Sized = dyn Send + Sync> {
+    shared: Arc<Shared>,
+    key: OrderKey,
+    context: ContextId,
+    group: Group,
+    /// The owner's part, which is dropped after the order is closed.
+    pub extra: X,
+}
+
+impl<X> Scope<X> {
+    /// Opens `context` among `group`, whose ranks are the job's.
+    ///
+    /// # Errors
+    /// The context has been opened before, or has expired.
+    pub fn open(
+        shared: Arc<Shared>,
+        context: ContextId,
+        group: Group,
+        extra: X,
+    ) -> Result<Self, Reused> {
+        let key = shared.lock().open(context, group.clone())?;
+        Ok(Self { shared, key, context, group, extra })
+    }
+}
+
+impl<X: ?Sized> Scope<X> {
+    /// The order's name.
+    pub fn context(&self) -> ContextId {
+        self.context
+    }
+
+    /// The ranks of the job that share the order.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// Fails the calls so far, and restarts the order where every rank that does so restarts it.
+    pub fn realign(&self) {
+        self.shared.lock().realign(self.key);
+    }
+
+    /// Takes the next place in the order. The call lasts until [`Operation::end`].
+    #[inline]
+    pub fn begin(&self, tag: Tag, deadline: Option<Instant>) -> Ticket {
+        let (key, sequence) = self.shared.lock().begin(self.key, tag, deadline);
+        Ticket { key, sequence }
+    }
+
+    /// Begins a call of this rank's alone. An `idle` one is never reported as stalled.
+    pub fn begin_private(&self, tag: Tag, deadline: Option<Instant>, idle: bool) -> Ticket {
+        let role = if idle { Role::Idle } else { Role::Private };
+        Ticket { key: self.shared.lock().begin_private(self.key, role, tag, deadline), sequence: 0 }
+    }
+
+    /// The call that `ticket` stands for, which must be one of this scope's that has not ended.
+    #[inline]
+    pub fn operation(&self, ticket: Ticket) -> Operation<'_> {
+        Operation { shared: &self.shared, key: ticket.key }
+    }
+
+    /// The name that all ranks have for the call of `ticket`.
+    pub fn call_id(&self, ticket: Ticket) -> CallId {
+        CallId { context: self.context, sequence: ticket.sequence }
+    }
+}
+
+impl<X: ?Sized> Drop for Scope<X> {
+    fn drop(&mut self) {
+        self.shared.lock().close(self.key, Reused::Used);
+    }
+}
+
+/// Stands for a call that has begun.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    key: CallKey,
+    sequence: u64,
+}
+
+/// Drives one call. A closure that is lent bytes runs under the endpoint's lock.
+#[derive(Clone, Copy)]
+pub struct Operation<'a> {
+    shared: &'a Shared,
+    key: CallKey,
+}
+
+impl Operation<'_> {
+    /// Goes on sending `data`, which must be equally long each time.
+    #[inline]
+    pub fn poll_send(&self, sending: &mut Sending, data: &[u8], branch: Branch<'_>) -> Poll<Step> {
+        let step =
+            |endpoint: &mut Endpoint, sending: &mut _| endpoint.send_some(self.key, sending, data);
+        self.shared.lock().poll_transfer(self.key, sending, branch, step)
+    }
+
+    /// Goes on sending `data` and overwriting it with the receiver's answers.
+    pub fn poll_ask(
+        &self,
+        sending: &mut Sending,
+        data: &mut [u8],
+        branch: Branch<'_>,
+    ) -> Poll<Step> {
+        let step =
+            |endpoint: &mut Endpoint, sending: &mut _| endpoint.ask_some(self.key, sending, data);
+        self.shared.lock().poll_transfer(self.key, sending, branch, step)
+    }
+
+    /// Goes on receiving into `sink`.
+    #[inline]
+    pub fn poll_receive(
+        &self,
+        receiving: &mut Receiving,
+        mut sink: Sink<impl FnMut(usize, &mut [u8])>,
+        branch: Branch<'_>,
+    ) -> Poll<Step> {
+        let step = |endpoint: &mut Endpoint, receiving: &mut _| {
+            endpoint.receive_some(self.key, receiving, &mut sink)
+        };
+        self.shared.lock().poll_transfer(self.key, receiving, branch, step)
+    }
+
+    /// Gives up a [`Sending`] or a [`Receiving`]. If the peer may know of it, the call fails.
+    #[inline]
+    pub fn abandon(&self, transfer: &mut impl AsMut<Progress>) {
+        let progress = transfer.as_mut();
+        if progress.ticket.is_some() {
+            self.shared.lock().abandon(self.key, progress);
+        }
+    }
+
+    /// The fault that fails all of the call's transfers, if there is one.
+    pub fn fault(&self) -> Option<Fault> {
+        self.shared.lock().calls[self.key.0].fatal().cloned()
+    }
+
+    /// Waits for [`fault`](Self::fault), without reading any link.
+    pub fn poll_fault(&self, waker: &Waker) -> Poll<Fault> {
+        self.shared.lock().poll_fault(self.key, waker)
+    }
+
+    /// The tags of the order's last few calls before this one.
+    pub fn earlier_tags(&self) -> Vec<Tag> {
+        let endpoint = self.shared.lock();
+        let call = &endpoint.calls[self.key.0];
+        let order = &endpoint.orders.slab[call.order.0];
+        order.tags_before(if call.role == Role::Shared { call.id.sequence } else { order.next })
+    }
+
+    /// Says that the call is being polled again, having `waited` since it paused.
+    pub fn resume(&self, waker: &Waker, waited: Duration) {
+        self.shared.lock().resume(self.key, waker, waited);
+    }
+
+    /// Reads the links that the call waits on, up to `tries` times while they are quiet. `decide` may
+    /// then pause the call, in which case it must return `Pending` and later [`resume`](Self::resume).
+    #[inline]
+    pub fn sweep(
+        &self,
+        waker: &Waker,
+        tries: u32,
+        decide: impl FnOnce(Sweep) -> Option<Pause>,
+    ) -> Option<Pause> {
+        let mut endpoint = self.shared.lock();
+        let mut found = endpoint.sweep(self.key);
+        for _ in 1..tries {
+            if found != Sweep::Quiet {
+                break;
+            }
+            found = endpoint.sweep(self.key);
+        }
+        decide(found).inspect(|&pause| endpoint.pause(self.key, waker, pause))
+    }
+
+    /// Posts `data` to `peer` as a letter if it is small and there is credit, and else `notice`.
+    /// Returns what to [`poll_posted`](Self::poll_posted), and whether it was the letter.
+    pub fn post(&self, peer: Rank, label: u64, data: &[u8], notice: &[u8]) -> (Sending, bool) {
+        self.shared.lock().post_mail(self.key, peer, label, data, notice)
+    }
+
+    /// Waits until what was posted will arrive with no further help.
+    pub fn poll_posted(&self, sending: &mut Sending, branch: Branch<'_>) -> Poll<Step> {
+        self.shared.lock().poll_transfer(self.key, sending, branch, |_, _| Ok(true))
+    }
+
+    /// Puts this private call in line for the next letter under `label`, from one rank or any.
+    pub fn expect_letter(&self, label: u64, from: Option<Rank>) {
+        self.shared.lock().queue_reader(self.key, label, from);
+    }
+
+    /// Waits until the call has a letter, or fails once `tolerated + 1` of `peers` are lost.
+    pub fn poll_peers(&self, peers: &[Rank], tolerated: usize, branch: Branch<'_>) -> Poll<Step> {
+        self.shared.lock().poll_peers(self.key, peers, tolerated + 1, branch)
+    }
+
+    /// Shows `read` the call's letter. It goes back to the mailbox unless it is consumed.
+    pub fn read_letter<T>(&self, read: impl FnOnce(Letter<'_>) -> T) -> Option<T> {
+        self.shared.lock().letter(self.key).map(read)
+    }
+
+    /// Is done with the call's letter.
+    pub fn consume_letter(&self) {
+        self.shared.lock().consume_letter(self.key);
+    }
+
+    /// Ends the call, which has succeeded.
+    #[inline]
+    pub fn end(self) {
+        self.shared.lock().end(self.key, None);
+    }
+
+    /// Ends the call, which has failed. Peers are told the fault that failed a transfer, if one did
+    /// and `relay` is set, and else that this rank cancelled for `reason`.
+    #[cold]
+    pub fn abort(self, relay: bool, reason: &dyn std::fmt::Display) {
+        let own = reason.to_string();
+        let mut endpoint = self.shared.lock();
+        let trouble = endpoint.calls[self.key.0].trouble.as_ref().filter(|_| relay);
+        let known = trouble.and_then(|trouble| trouble.reported.clone().or(trouble.fatal.clone()));
+        let fault = known.unwrap_or_else(|| Fault::cancelled(endpoint.rank, own));
+        endpoint.end(self.key, Some(fault));
+    }
+}

@@ -1,0 +1,197 @@
+//! Orders: the sequences of calls that ranks share, one per context.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use slab::Slab;
+
+use super::Endpoint;
+use super::call::CallKey;
+use super::mail::Mailbox;
+use super::recent::{Map, Recent};
+use crate::{CallId, ContextId, Fault, Group, Tag};
+
+/// How many of an order's latest tags are kept, for reports and for frames that come late.
+const HISTORY: u64 = 8;
+/// Realigning moves an order to the next multiple of this.
+const ERA: u64 = 1 << 48;
+
+/// A context was opened before, and so cannot be opened again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reused {
+    /// It is open now, or was closed recently.
+    Used,
+    /// Peers used it so long ago that their frames were dropped.
+    Expired,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct OrderKey(pub(super) usize);
+
+pub(super) struct Order {
+    pub(super) context: ContextId,
+    /// `None` while only peers have used the context.
+    pub(super) group: Option<Group>,
+    /// When the engine first found it unopened.
+    pub(super) unopened_since: Option<Instant>,
+    /// The sequence number of this rank's next call.
+    pub(super) next: u64,
+    /// The calls under way and those that peers are early for, by sequence number.
+    pub(super) calls: VecDeque<(u64, CallKey)>,
+    history: [Tag; HISTORY as usize],
+    /// A mismatch in a finished call, with which the next one fails.
+    pub(super) poison: Option<Box<Fault>>,
+    pub(super) mail: Map<u64, Mailbox>,
+}
+
+impl Order {
+    #[inline]
+    pub(super) fn find(&self, sequence: u64) -> Result<usize, usize> {
+        self.calls.binary_search_by_key(&sequence, |&(sequence, _)| sequence)
+    }
+
+    #[inline]
+    pub(super) fn take_place(&mut self, tag: Tag) -> u64 {
+        self.history[(self.next % HISTORY) as usize] = tag;
+        self.next += 1;
+        self.next - 1
+    }
+
+    /// The tag of a call that this rank made lately, since it last realigned.
+    pub(super) fn tag_of(&self, sequence: u64) -> Option<Tag> {
+        let known =
+            self.is_current(sequence) && sequence < self.next && self.next - sequence <= HISTORY;
+        known.then(|| self.history[(sequence % HISTORY) as usize])
+    }
+
+    pub(super) fn is_current(&self, sequence: u64) -> bool {
+        sequence / ERA == self.next / ERA
+    }
+
+    /// The tags that are still known of the calls before `sequence`, oldest first.
+    pub(super) fn tags_before(&self, sequence: u64) -> Vec<Tag> {
+        (sequence.saturating_sub(HISTORY)..sequence).filter_map(|call| self.tag_of(call)).collect()
+    }
+}
+
+/// Where a call that a peer names stands on this rank.
+pub(super) enum Standing {
+    /// It is under way, or has frames waiting for it.
+    Known(CallKey),
+    /// It is yet to come.
+    Ahead,
+    /// It is over, or never will be made.
+    Over,
+}
+
+#[derive(Default)]
+pub(super) struct Orders {
+    pub(super) slab: Slab<Order>,
+    by_context: Map<ContextId, OrderKey>,
+    closed: Recent<ContextId, Reused, 65_536>,
+    /// Why calls failed, for peers that ask late.
+    pub(super) failed: Recent<CallId, Fault, 4096>,
+}
+
+impl Orders {
+    pub(super) fn get(&self, context: ContextId) -> Option<(OrderKey, &Order)> {
+        self.by_context.get(&context).map(|&key| (key, &self.slab[key.0]))
+    }
+
+    pub(super) fn closure(&self, context: ContextId) -> Option<Reused> {
+        self.closed.get(&context).copied()
+    }
+
+    pub(super) fn get_or_add(&mut self, context: ContextId) -> OrderKey {
+        *self.by_context.entry(context).or_insert_with(|| {
+            OrderKey(self.slab.insert(Order {
+                context,
+                group: None,
+                unopened_since: None,
+                next: 0,
+                calls: VecDeque::new(),
+                history: Default::default(),
+                poison: None,
+                mail: Map::default(),
+            }))
+        })
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.slab.shrink_to_fit();
+        self.by_context.shrink_to_fit();
+    }
+
+    pub(super) fn standing(&self, call: CallId) -> Standing {
+        match self.get(call.context) {
+            Some((_, order)) => match order.find(call.sequence) {
+                Ok(at) => Standing::Known(order.calls[at].1),
+                Err(_) if call.sequence < order.next => Standing::Over,
+                Err(_) => Standing::Ahead,
+            },
+            None if self.closure(call.context).is_some() => Standing::Over,
+            None => Standing::Ahead,
+        }
+    }
+}
+
+impl Endpoint {
+    pub(super) fn open(&mut self, context: ContextId, group: Group) -> Result<OrderKey, Reused> {
+        if let Some(reused) = self.orders.closure(context) {
+            return Err(reused);
+        }
+        let key = self.orders.get_or_add(context);
+        match &mut self.orders.slab[key.0].group {
+            Some(_) => return Err(Reused::Used),
+            unopened => *unopened = Some(group),
+        }
+        Ok(key)
+    }
+
+    /// Ends an order that has no call under way, and frees the peers that wait for more of it.
+    pub(super) fn close(&mut self, key: OrderKey, why: Reused) {
+        let order = &self.orders.slab[key.0];
+        if !order.calls.is_empty() || (order.next == 0 && order.mail.is_empty()) {
+            self.skip_to(key, u64::MAX, &self.closure_fault(why));
+        }
+        let order = self.orders.slab.remove(key.0);
+        self.orders.by_context.remove(&order.context);
+        self.orders.closed.insert(order.context, why);
+        order.mail.into_values().for_each(|mailbox| self.discard_mail(mailbox));
+    }
+
+    pub(super) fn closure_fault(&self, why: Reused) -> Fault {
+        match why {
+            Reused::Used => Fault::cancelled(self.rank, "it dropped its handle"),
+            Reused::Expired => Fault::cancelled(self.rank, "it did not use the key in time"),
+        }
+    }
+
+    /// Fails every call of the order so far, and starts it anew at a number that all ranks reach by
+    /// realigning equally often.
+    pub(super) fn realign(&mut self, key: OrderKey) {
+        let order = &mut self.orders.slab[key.0];
+        order.poison = None;
+        let start = (order.next / ERA + 1) * ERA;
+        self.skip_to(key, start, &self.realignment_fault());
+    }
+
+    pub(super) fn realignment_fault(&self) -> Fault {
+        Fault::cancelled(self.rank, "it called `agree` or `shrink`")
+    }
+
+    fn skip_to(&mut self, key: OrderKey, start: u64, fault: &Fault) {
+        let order = &mut self.orders.slab[key.0];
+        let next = CallId { context: order.context, sequence: order.next };
+        order.next = start;
+        let skipped = order.calls.iter().take_while(|&&(sequence, _)| sequence < start);
+        for call in skipped.map(|&(_, call)| call).collect::<Vec<_>>() {
+            if self.calls[call.0].begun {
+                self.fail(call, fault.clone());
+            } else {
+                self.end(call, None);
+            }
+        }
+        self.announce_abort(key, next, fault);
+    }
+}

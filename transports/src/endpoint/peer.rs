@@ -1,0 +1,356 @@
+//! What a rank keeps for each peer: the link, the frames that wait for room on it, and credit.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::call::CallKey;
+use crate::frame::violation;
+use crate::local::LocalLink;
+use crate::{CallId, Fault, Header, Kind, Limits, Link, LinkKind, Rank, Tag};
+
+/// What holding one frame costs its receiver beyond the payload.
+pub(super) const FRAME_OVERHEAD: usize = 256;
+/// The credit that a rank divides among its peers, on top of a floor for each.
+const SHARED_CREDIT: usize = 8 << 20;
+const LEAST_CREDIT: usize = 32 << 10;
+/// An outbox this long belongs to a peer that has stopped reading.
+const CONGESTED: usize = 4096;
+
+/// What has passed between two ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The link that it passed over.
+    pub link: Option<LinkKind>,
+    /// Messages sent to the peer.
+    pub messages: u64,
+    /// The bytes of messages sent to the peer.
+    pub sent: u64,
+    /// The bytes of messages received from the peer.
+    pub received: u64,
+    /// How long calls have waited for the peer.
+    pub waited: Duration,
+}
+
+/// Counts the frames posted to one peer, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Receipt(u64);
+
+struct Parcel {
+    receipt: Receipt,
+    header: Header,
+    payload: Bytes,
+}
+
+pub(super) struct Peer {
+    pub(super) link: Option<Box<dyn Link>>,
+    pub(super) loss: Option<Fault>,
+    pub(super) limits: Limits,
+    /// The longest message that may go without a grant.
+    pub(super) eager_limit: usize,
+    pub(super) traffic: Traffic,
+
+    /// Frames that the link had no room for.
+    outbox: VecDeque<Parcel>,
+    posted: Receipt,
+    /// Every frame up to this one will arrive with no further help.
+    departed: Receipt,
+    /// Calls to stir when a frame has departed.
+    senders: VecDeque<(Receipt, CallKey)>,
+
+    full_credit: usize,
+    credit: usize,
+    /// The peer's credit in frames that are set aside here.
+    held: usize,
+    /// The peer's credit in frames that are consumed but not yet reported.
+    owed: usize,
+
+    /// The oldest arrived frame has been left on the link once, for its owner to take.
+    pub(super) passed_over: bool,
+    /// A call has read the link since the engine last looked.
+    pub(super) attended: bool,
+    /// The link has signalled, and the engine has not read it to the end since.
+    pub(super) unread: bool,
+    /// The link signals through descriptors.
+    pub(super) watched: bool,
+}
+
+impl Peer {
+    fn new(full_credit: usize) -> Self {
+        Self {
+            link: None,
+            loss: None,
+            limits: Limits { chunk: 0, window: 0 },
+            eager_limit: 0,
+            traffic: Traffic::default(),
+            outbox: VecDeque::new(),
+            posted: Receipt::default(),
+            departed: Receipt::default(),
+            senders: VecDeque::new(),
+            full_credit,
+            credit: full_credit,
+            held: 0,
+            owed: 0,
+            passed_over: false,
+            attended: false,
+            unread: false,
+            watched: false,
+        }
+    }
+
+    /// Sends a frame, or keeps a copy until the link is open and has room.
+    #[inline]
+    pub(super) fn post(&mut self, header: &Header, payload: &[u8]) -> Receipt {
+        self.posted.0 += 1;
+        let sent = self.outbox.is_empty()
+            && self.link.as_mut().is_some_and(|link| link.send(header, payload));
+        if !sent {
+            self.keep(header, payload);
+        }
+        self.posted
+    }
+
+    #[cold]
+    fn keep(&mut self, header: &Header, payload: &[u8]) {
+        if self.loss.is_none() {
+            let payload = Bytes::copy_from_slice(payload);
+            self.outbox.push_back(Parcel { receipt: self.posted, header: *header, payload });
+        }
+    }
+
+    /// Consumes the oldest arrived frame, and sends its payload back under `header`.
+    pub(super) fn turn_back(&mut self, header: &Header) -> Receipt {
+        let Some(link) = &mut self.link else { return self.posted };
+        if self.outbox.is_empty() && link.turn_back(header) {
+            self.posted.0 += 1;
+            return self.posted;
+        }
+        let Ok(Some(frame)) = link.peek() else { return self.posted };
+        let payload = frame.payload.to_vec();
+        link.advance();
+        self.post(header, &payload)
+    }
+
+    /// Moves posted frames on as far as the link allows.
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        let Some(link) = &mut self.link else { return };
+        while self.departed != self.posted {
+            let mut sends = |next: &Parcel| link.send(&next.header, &next.payload);
+            while self.outbox.front().is_some_and(&mut sends) {
+                self.outbox.pop_front();
+            }
+            if !link.flush() {
+                return;
+            }
+            let Some(next) = self.outbox.front() else { return self.departed = self.posted };
+            self.departed = Receipt(next.receipt.0 - 1);
+            // Flushing may have made room, and the link signals room only after a refusal.
+            if !link.send(&next.header, &next.payload) {
+                return;
+            }
+            self.outbox.pop_front();
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_departed(&self, receipt: Receipt) -> bool {
+        receipt <= self.departed
+    }
+
+    /// Whether a frame posted now would be copied into the outbox.
+    pub(super) fn is_backed_up(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub(super) fn is_congested(&self) -> bool {
+        self.outbox.len() > CONGESTED
+    }
+
+    pub(super) fn stir_on_departure(&mut self, receipt: Receipt, call: CallKey) {
+        self.senders.push_back((receipt, call));
+    }
+
+    #[inline]
+    pub(super) fn pop_departed_sender(&mut self) -> Option<CallKey> {
+        let &(receipt, call) = self.senders.front()?;
+        self.has_departed(receipt).then(|| self.senders.pop_front()).map(|_| call)
+    }
+
+    /// Drops what waits in the outbox only for calls that have ended.
+    pub(super) fn prune(
+        &mut self,
+        is_live: impl Fn(CallId) -> bool,
+        has_key: impl Fn(CallKey) -> bool,
+    ) {
+        let needed = |header: &Header| {
+            !matches!(header.kind, Kind::Offer | Kind::Ready | Kind::Stall) || is_live(header.call)
+        };
+        self.outbox.retain(|parcel| needed(&parcel.header));
+        self.senders.retain(|&(_, key)| has_key(key));
+    }
+
+    /// Pays for a frame of `length` bytes, if the credit suffices.
+    #[inline]
+    pub(super) fn spend(&mut self, length: usize) -> bool {
+        let left = self.credit.checked_sub(length + FRAME_OVERHEAD);
+        left.inspect(|&left| self.credit = left).is_some()
+    }
+
+    pub(super) fn regain(&mut self, credit: usize) -> io::Result<()> {
+        if credit > self.full_credit - self.credit {
+            return Err(violation("back more credit than it was given"));
+        }
+        self.credit += credit;
+        Ok(())
+    }
+
+    /// Counts a paid frame that is being set aside.
+    pub(super) fn hold(&mut self, length: usize) -> io::Result<()> {
+        if self.held + length + FRAME_OVERHEAD > self.full_credit {
+            return Err(violation("more than its credit allows"));
+        }
+        self.held += length + FRAME_OVERHEAD;
+        Ok(())
+    }
+
+    /// The inverse of [`hold`](Self::hold), once the frame is consumed or dropped.
+    pub(super) fn release(&mut self, length: usize) {
+        self.held -= length + FRAME_OVERHEAD;
+        self.repay(length);
+    }
+
+    /// Owes the peer the credit of a consumed frame, and settles in batches.
+    #[inline]
+    pub(super) fn repay(&mut self, length: usize) {
+        self.owed += length + FRAME_OVERHEAD;
+        if self.owed >= self.full_credit / 4 {
+            let owed = std::mem::take(&mut self.owed) as u64;
+            let (call, tag) = (CallId::default(), Tag::default());
+            self.post(&Header { call, tag, step: 0, kind: Kind::Credit }, &owed.to_le_bytes());
+            self.flush();
+        }
+    }
+}
+
+/// All peers. One that this rank has had no dealings with costs a pointer.
+pub(super) struct Peers {
+    own: Rank,
+    all: Vec<Option<Box<Peer>>>,
+    /// The peers whose links are open.
+    pub(super) linked: Vec<Rank>,
+    /// The peers that the engine has yet to dial.
+    pub(super) wanted: Vec<Rank>,
+    /// Why every peer is out of reach, once this rank has left.
+    left: Option<Fault>,
+}
+
+impl Peers {
+    pub(super) fn new(own: Rank, size: usize) -> Self {
+        let all = (0..size).map(|_| None).collect();
+        Self { own, all, linked: Vec::new(), wanted: Vec::new(), left: None }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.all.len()
+    }
+
+    /// The peer, whose link is asked for if this is its first use.
+    #[inline]
+    pub(super) fn get(&mut self, rank: Rank) -> &mut Peer {
+        if self.all[rank].is_none() {
+            self.meet(rank);
+        }
+        self.all[rank].as_mut().expect("just met")
+    }
+
+    #[cold]
+    fn meet(&mut self, rank: Rank) {
+        let mut peer = Peer::new(LEAST_CREDIT + SHARED_CREDIT / self.all.len());
+        peer.loss.clone_from(&self.left);
+        self.all[rank] = Some(Box::new(peer));
+        if rank == self.own {
+            self.attach(rank, Box::new(LocalLink::looped()));
+        } else if self.left.is_none() {
+            self.wanted.push(rank);
+        }
+    }
+
+    pub(super) fn attach(&mut self, rank: Rank, link: Box<dyn Link>) {
+        let peer = self.get(rank);
+        if peer.loss.is_none() {
+            peer.limits = link.limits();
+            peer.eager_limit = peer.limits.chunk.min(peer.full_credit / 4);
+            peer.traffic.link = Some(link.kind());
+            peer.watched = !link.descriptors().is_empty();
+            peer.link = Some(link);
+            self.linked.push(rank);
+        }
+    }
+
+    pub(super) fn close(&mut self, rank: Rank, loss: Fault) {
+        let peer = self.get(rank);
+        // A peer that read everything and left must not fail the call that sent it.
+        peer.flush();
+        (peer.link, peer.outbox, peer.senders) = Default::default();
+        peer.loss.get_or_insert(loss);
+        self.linked.retain(|&linked| linked != rank);
+    }
+
+    /// Gives up every link, present and future, and returns the open ones with their backlogs.
+    pub(super) fn leave(&mut self, fault: &Fault) -> Vec<Parting> {
+        self.left = Some(fault.clone());
+        self.linked.clear();
+        let part = |peer: &mut Box<Peer>| {
+            peer.loss.get_or_insert_with(|| fault.clone());
+            Some(Parting { link: peer.link.take()?, outbox: std::mem::take(&mut peer.outbox) })
+        };
+        self.all.iter_mut().flatten().filter_map(part).collect()
+    }
+
+    /// The peers with more in their outboxes than this many live calls account for.
+    pub(super) fn congested(&mut self, calls: usize) -> impl Iterator<Item = &mut Peer> {
+        let limit = CONGESTED + 4 * calls;
+        self.all
+            .iter_mut()
+            .flatten()
+            .map(|peer| &mut **peer)
+            .filter(move |peer| peer.outbox.len() > limit)
+    }
+
+    pub(super) fn loss(&self, rank: Rank) -> Option<&Fault> {
+        self.all.get(rank)?.as_ref().map_or(self.left.as_ref(), |peer| peer.loss.as_ref())
+    }
+
+    pub(super) fn credit_balance(&self, rank: Rank) -> isize {
+        let balance = |peer: &Peer| (peer.full_credit - peer.credit) as isize - peer.owed as isize;
+        self.all[rank].as_deref().map_or(0, balance)
+    }
+
+    pub(super) fn traffic(&self) -> impl Iterator<Item = (Rank, Traffic)> + '_ {
+        let met =
+            self.all.iter().enumerate().filter_map(|(rank, peer)| Some((rank, peer.as_ref()?)));
+        met.map(|(rank, peer)| (rank, peer.traffic)).filter(|(_, traffic)| traffic.link.is_some())
+    }
+}
+
+/// A link of a rank that is leaving.
+pub struct Parting {
+    link: Box<dyn Link>,
+    outbox: VecDeque<Parcel>,
+}
+
+impl Parting {
+    /// Pushes on, and returns whether all that calls have sent will arrive if the process ends now.
+    pub fn is_done(&mut self) -> bool {
+        // The outbox holds nothing of a call that succeeded, so it gets one chance.
+        for parcel in std::mem::take(&mut self.outbox) {
+            if !self.link.send(&parcel.header, &parcel.payload) {
+                break;
+            }
+        }
+        self.link.linger()
+    }
+}

@@ -1,0 +1,519 @@
+//! Moving one message. A small one goes eagerly against credit. Any other is offered, and then
+//! flows in chunks as far as the receiver has granted.
+//!
+//! A transfer keeps no pointer to the caller's memory: each poll is given the buffer anew.
+
+use std::task::Poll;
+
+use super::call::{CallKey, Route, Wait};
+use super::dispatch::{Drainer, read_count};
+use super::peer::Receipt;
+use super::{Branch, Endpoint};
+use crate::frame::violation;
+use crate::{Fault, Kind, Rank};
+
+/// What a rank grants over all of its receives, which bounds what it may have to set aside.
+const GRANT_BUDGET: usize = 4 << 20;
+
+pub(super) type Step<T = ()> = Result<T, Box<Fault>>;
+
+/// What both ends of a transfer keep.
+#[derive(Debug)]
+pub struct Progress {
+    pub(super) route: Route,
+    /// Its place among the call's waits, once it has had to wait.
+    pub(super) ticket: Option<u32>,
+    /// The peer may know of the transfer, so it cannot be dropped unnoticed.
+    pub(super) opened: bool,
+    /// Bytes sent or received.
+    done: usize,
+    granted: Option<usize>,
+    /// The last frame that must depart before the transfer is over.
+    pub(super) receipt: Receipt,
+    awaited_receipt: Receipt,
+}
+
+impl Progress {
+    #[inline]
+    pub(super) fn new(route: Route) -> Self {
+        let (receipt, awaited_receipt) = Default::default();
+        Self {
+            route,
+            ticket: None,
+            opened: false,
+            done: 0,
+            granted: None,
+            receipt,
+            awaited_receipt,
+        }
+    }
+}
+
+/// The sending end of one message.
+#[derive(Debug)]
+pub struct Sending {
+    pub(super) progress: Progress,
+    answered: usize,
+    /// How far the message may run ahead of its answers.
+    window: usize,
+}
+
+impl Sending {
+    /// A message to `peer`, which is a rank of the job.
+    #[inline]
+    pub fn new(peer: Rank, step: u16) -> Self {
+        Self {
+            progress: Progress::new(Route { peer, step, outgoing: true }),
+            answered: 0,
+            window: 0,
+        }
+    }
+
+    /// How many leading bytes have been read, and so may be overwritten.
+    #[inline]
+    pub fn sent(&self) -> usize {
+        self.progress.done
+    }
+}
+
+/// The receiving end of one message.
+#[derive(Debug)]
+pub struct Receiving {
+    pub(super) progress: Progress,
+    length: usize,
+    /// The message's first frame has come.
+    announced: bool,
+}
+
+impl Receiving {
+    /// A message of `length` bytes from `peer`, which is a rank of the job.
+    #[inline]
+    pub fn new(peer: Rank, step: u16, length: usize) -> Self {
+        Self {
+            progress: Progress::new(Route { peer, step, outgoing: false }),
+            length,
+            announced: false,
+        }
+    }
+}
+
+/// Where arriving bytes go.
+pub struct Sink<F> {
+    /// Is lent each piece with its offset, in order.
+    pub visit: F,
+    /// Pieces that end beyond this offset stay where they are for now.
+    pub up_to: usize,
+    /// Whether each piece goes back to its sender as `visit` leaves it.
+    pub answers: bool,
+}
+
+/// What a transfer did with the frame that it was shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Left,
+    Consumed,
+    Answered,
+}
+
+/// Why a transfer cannot use a frame.
+enum Refusal {
+    Length(usize),
+    Protocol(std::io::Error),
+}
+
+impl From<std::io::Error> for Refusal {
+    fn from(error: std::io::Error) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+impl Endpoint {
+    /// Sends the next piece of `data`, and returns whether that was all.
+    #[inline]
+    pub(super) fn send_some(
+        &mut self,
+        key: CallKey,
+        sending: &mut Sending,
+        data: &[u8],
+    ) -> Step<bool> {
+        let Sending { progress, window, .. } = sending;
+        let Route { peer: to, step, .. } = progress.route;
+        if !progress.opened {
+            if self.peers.get(to).link.is_none() {
+                return Ok(false);
+            }
+            self.open_send(key, progress, data);
+        }
+        while progress
+            .granted
+            .is_none_or(|granted| granted == progress.done && granted < data.len())
+        {
+            let mut granted = None;
+            let read = |kind, payload: &mut [u8]| {
+                if kind != Kind::Ready {
+                    return Ok(Verdict::Left);
+                }
+                granted = Some(read_count(payload)?);
+                Ok(Verdict::Consumed)
+            };
+            self.take(key, progress, data.len(), read)?;
+            let Some(granted) = granted else { return Ok(false) };
+            *window = granted;
+            progress.granted = Some(granted.clamp(progress.done, data.len()));
+        }
+        let peer = self.peers.get(to);
+        let end = progress.granted.unwrap_or(0).min(progress.done + peer.limits.chunk);
+        // One frame in the outbox is enough to keep this transfer's place in the queue.
+        let may_post = !peer.is_backed_up() || peer.has_departed(progress.receipt);
+        if end > progress.done && may_post && peer.link.is_some() {
+            let call = &mut self.calls[key.0];
+            progress.receipt =
+                peer.post(&call.header(step, Kind::Chunk), &data[progress.done..end]);
+            peer.traffic.sent += (end - progress.done) as u64;
+            progress.done = end;
+            (call.stirred, call.moved) = (true, true);
+        }
+        Ok(progress.done == data.len())
+    }
+
+    #[inline]
+    fn open_send(&mut self, key: CallKey, progress: &mut Progress, data: &[u8]) {
+        let Route { peer: to, step, .. } = progress.route;
+        let eager = data.len() <= self.peers.get(to).eager_limit && self.pay(key, to, data.len());
+        let (peer, call) = (self.peers.get(to), &mut self.calls[key.0]);
+        if eager {
+            progress.receipt = peer.post(&call.header(step, Kind::Eager), data);
+            (progress.done, progress.granted) = (data.len(), Some(data.len()));
+            peer.traffic.sent += data.len() as u64;
+        } else {
+            peer.post(&call.header(step, Kind::Offer), &(data.len() as u64).to_le_bytes());
+        }
+        peer.traffic.messages += 1;
+        (progress.opened, call.moved) = (true, true);
+    }
+
+    /// Spends credit on a frame. A rank that only sends has to go looking for what came back.
+    #[inline]
+    pub(super) fn pay(&mut self, key: CallKey, to: Rank, length: usize) -> bool {
+        self.peers.get(to).spend(length) || {
+            self.drain(to, Some(Drainer { call: key, busy: true }));
+            self.peers.get(to).spend(length)
+        }
+    }
+
+    /// Sends the next piece of `data` and takes back the next answer. Returns whether that was all.
+    pub(super) fn ask_some(
+        &mut self,
+        key: CallKey,
+        sending: &mut Sending,
+        data: &mut [u8],
+    ) -> Step<bool> {
+        if data.is_empty() {
+            return self.send_some(key, sending, data);
+        }
+        let Sending { progress, answered, window } = sending;
+        let (sent, length) = (progress.done, data.len());
+        let overwrite = |kind, payload: &mut [u8]| {
+            if kind != Kind::Answer {
+                return Ok(Verdict::Left);
+            }
+            let place = data[*answered..sent].get_mut(..payload.len());
+            place.ok_or_else(|| violation("an answer to nothing"))?.copy_from_slice(payload);
+            *answered += payload.len();
+            Ok(Verdict::Consumed)
+        };
+        if sent > 0 && self.take(key, progress, length, overwrite)? {
+            // An answer is also a grant.
+            progress.granted =
+                progress.granted.max(Some(answered.saturating_add(*window).min(length)));
+        }
+        if sent < length {
+            self.send_some(key, sending, data)?;
+        }
+        Ok(sending.answered == length)
+    }
+
+    /// Lends the next piece to `sink`, and returns whether that was all.
+    #[inline]
+    pub(super) fn receive_some(
+        &mut self,
+        key: CallKey,
+        receiving: &mut Receiving,
+        sink: &mut Sink<impl FnMut(usize, &mut [u8])>,
+    ) -> Step<bool> {
+        let Receiving { progress, length, announced } = receiving;
+        let length = *length;
+        let peer = self.peers.get(progress.route.peer);
+        if !progress.opened && peer.link.is_some() && length > peer.eager_limit {
+            self.grant(key, progress, length);
+        }
+        while !*announced || progress.done < length {
+            let (start, granted) = (progress.done, progress.granted.unwrap_or(0));
+            let mut lent = None;
+            let lend = |kind, payload: &mut [u8]| {
+                let end = start + payload.len();
+                match (kind, *announced) {
+                    (Kind::Offer, false) => {
+                        let offered = read_count(payload)?;
+                        return if offered == length {
+                            Ok(Verdict::Consumed)
+                        } else {
+                            Err(Refusal::Length(offered))
+                        };
+                    }
+                    (Kind::Eager, false) if end != length => return Err(Refusal::Length(end)),
+                    (Kind::Eager, false) => {}
+                    (Kind::Chunk, true)
+                        if end == granted || (end < granted && end % crate::Limits::GRAIN == 0) => {
+                    }
+                    _ => return Err(violation("data that it was not granted").into()),
+                }
+                if end > sink.up_to {
+                    return Ok(Verdict::Left);
+                }
+                (sink.visit)(start, payload);
+                lent = Some(end);
+                Ok(if sink.answers && length > 0 { Verdict::Answered } else { Verdict::Consumed })
+            };
+            if !self.take(key, progress, length, lend)? {
+                return Ok(false);
+            }
+            (*announced, progress.opened) = (true, true);
+            let Some(end) = lent else {
+                if progress.granted.is_none() {
+                    self.grant(key, progress, length);
+                }
+                continue;
+            };
+            progress.done = end;
+            if end < length {
+                if sink.answers {
+                    progress.granted = Some(length.min(granted + (end - start)));
+                } else if granted < length {
+                    self.grant(key, progress, length);
+                }
+                // One piece per poll, so that the call's other transfers keep pace.
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Lets the sender run a window ahead, unless more than half a window is still open.
+    fn grant(&mut self, key: CallKey, progress: &mut Progress, length: usize) {
+        let Route { peer: from, step, .. } = progress.route;
+        let share = GRANT_BUDGET / self.waiting.transfers.max(1);
+        let peer = self.peers.get(from);
+        let chunk = peer.limits.chunk.max(1);
+        let window = (share / chunk * chunk).min(peer.limits.window).max(chunk);
+        if progress.granted.is_none_or(|granted| granted - progress.done <= window / 2) {
+            let granted = length.min(progress.done + window);
+            let header = self.calls[key.0].header(step, Kind::Ready);
+            progress.receipt = peer.post(&header, &(granted as u64).to_le_bytes());
+            (progress.granted, progress.opened) = (Some(granted), true);
+        }
+    }
+
+    /// Shows `visit` the route's oldest frame, and returns whether there was one and it was used.
+    #[inline]
+    fn take(
+        &mut self,
+        key: CallKey,
+        progress: &mut Progress,
+        length: usize,
+        visit: impl FnOnce(Kind, &mut [u8]) -> Result<Verdict, Refusal>,
+    ) -> Step<bool> {
+        let route = progress.route;
+        let (peer, call) = (self.peers.get(route.peer), &mut self.calls[key.0]);
+        let answer = call.header(route.step, Kind::Answer);
+        let early = call
+            .inbox
+            .iter()
+            .position(|early| early.from == route.peer && route.carries(&early.header));
+        let (kind, bytes, verdict);
+        if let Some(at) = early {
+            let arrival = &mut call.inbox[at];
+            (kind, bytes) = (arrival.header.kind, arrival.payload.len());
+            verdict = visit(kind, &mut arrival.payload);
+            if let Ok(verdict @ (Verdict::Consumed | Verdict::Answered)) = verdict
+                && let Some(arrival) = call.inbox.remove(at)
+            {
+                if verdict == Verdict::Answered {
+                    progress.receipt = peer.post(&answer, &arrival.payload);
+                }
+                self.settle(&arrival);
+            }
+        } else {
+            peer.attended = true;
+            // A broken link or another call's frame is left for the sweep that follows.
+            let Some(link) = &mut peer.link else { return Ok(false) };
+            let Ok(Some(frame)) = link.peek() else { return Ok(false) };
+            let header = &frame.header;
+            if header.call != call.id || header.tag != call.tag || !route.carries(header) {
+                return Ok(false);
+            }
+            (kind, bytes) = (header.kind, frame.payload.len());
+            verdict = visit(kind, frame.payload);
+            match verdict {
+                Ok(Verdict::Consumed) => link.advance(),
+                Ok(Verdict::Answered) => progress.receipt = peer.turn_back(&answer),
+                _ => {}
+            }
+            if let Ok(Verdict::Consumed | Verdict::Answered) = verdict {
+                peer.passed_over = false;
+                if kind.is_paid() {
+                    peer.repay(bytes);
+                }
+            }
+        }
+        match verdict {
+            Ok(Verdict::Left) => Ok(false),
+            Ok(_) => {
+                let call = &mut self.calls[key.0];
+                (call.stirred, call.moved) = (true, true);
+                if !matches!(kind, Kind::Offer | Kind::Ready) {
+                    self.peers.get(route.peer).traffic.received += bytes as u64;
+                }
+                if kind != Kind::Answer && matches!(verdict, Ok(Verdict::Answered)) {
+                    self.peers.get(route.peer).traffic.sent += bytes as u64;
+                }
+                Ok(true)
+            }
+            Err(refusal) => Err(self.refuse(key, route.peer, length, refusal)),
+        }
+    }
+
+    #[cold]
+    fn refuse(
+        &mut self,
+        key: CallKey,
+        peer: Rank,
+        expected: usize,
+        refusal: Refusal,
+    ) -> Box<Fault> {
+        let fault = match refusal {
+            Refusal::Length(sent) => {
+                Fault::Length { ranks: [peer, self.rank], lengths: [sent, expected] }
+            }
+            Refusal::Protocol(error) => {
+                self.lose(peer, &error);
+                Fault::lost(peer, error)
+            }
+        };
+        self.fail(key, fault.clone());
+        Box::new(fault)
+    }
+
+    /// Runs one `step` of a transfer if it is the transfer's turn, and keeps the books around it.
+    #[inline]
+    pub(super) fn poll_transfer<T: AsMut<Progress>>(
+        &mut self,
+        key: CallKey,
+        transfer: &mut T,
+        branch: Branch<'_>,
+        step: impl FnOnce(&mut Self, &mut T) -> Step<bool>,
+    ) -> Poll<Step> {
+        let call = &mut self.calls[key.0];
+        let Progress { route, ticket, .. } = *transfer.as_mut();
+        let first = call.waits.iter().find(|wait| wait.route == route);
+        let has_turn = first.is_none_or(|first| Some(first.ticket) == ticket);
+        // Set apart so that the flag tells whether this very step achieved something.
+        let was_stirred = std::mem::take(&mut call.stirred);
+        let outcome = match call.fatal() {
+            Some(fault) => Err(Box::new(fault.clone())),
+            None if has_turn => step(self, transfer),
+            None => Ok(false),
+        };
+        let progress = transfer.as_mut();
+        let call = &mut self.calls[key.0];
+        let advanced = call.stirred;
+        call.stirred |= was_stirred;
+        let outcome = match outcome {
+            Ok(true) if self.has_sent(progress) => Ok(()),
+            Err(fault) => Err(fault),
+            Ok(_) => match self.obstacle(key, route.peer).filter(|_| has_turn && !advanced) {
+                Some(fault) => Err(Box::new(fault)),
+                None => {
+                    self.wait(key, progress, branch);
+                    return Poll::Pending;
+                }
+            },
+        };
+        self.conclude(key, progress, outcome.as_ref().err().map(|fault| &**fault));
+        Poll::Ready(outcome)
+    }
+
+    #[inline]
+    fn has_sent(&mut self, progress: &Progress) -> bool {
+        let to = progress.route.peer;
+        self.peers.get(to).has_departed(progress.receipt) || {
+            self.flush(to);
+            self.peers.get(to).has_departed(progress.receipt)
+        }
+    }
+
+    /// Notes that the call needs the transfer's peer, and whom to wake.
+    #[inline]
+    pub(super) fn wait(&mut self, key: CallKey, progress: &mut Progress, branch: Branch<'_>) {
+        if !self.has_sent(progress) && progress.awaited_receipt != progress.receipt {
+            progress.awaited_receipt = progress.receipt;
+            self.peers.get(progress.route.peer).stir_on_departure(progress.receipt, key);
+        }
+        let call = &mut self.calls[key.0];
+        if progress.ticket.is_none() {
+            call.tickets = call.tickets.wrapping_add(1);
+            progress.ticket = Some(call.tickets);
+            call.waits.push(Wait { route: progress.route, ticket: call.tickets });
+            self.waiting.transfers += 1;
+        }
+        call.register(branch);
+    }
+
+    /// Takes a transfer off the books, whether it succeeded, failed or was dropped.
+    #[inline]
+    pub(super) fn conclude(
+        &mut self,
+        key: CallKey,
+        progress: &mut Progress,
+        fault: Option<&Fault>,
+    ) {
+        let call = &mut self.calls[key.0];
+        if let Some(ticket) = progress.ticket.take() {
+            call.waits.retain(|wait| wait.ticket != ticket);
+            self.waiting.transfers -= 1;
+            call.stirred |= !call.waits.is_empty();
+        }
+        progress.opened = false;
+        if let Some(fault) = fault {
+            call.trouble().reported = Some(fault.clone());
+        }
+        // Reading may have pulled a sleeper's frames off the descriptor that the engine watches.
+        if self.waiting.has_sleepers() {
+            self.drain(progress.route.peer, Some(Drainer { call: key, busy: true }));
+        }
+    }
+}
+
+impl AsMut<Progress> for Sending {
+    fn as_mut(&mut self) -> &mut Progress {
+        &mut self.progress
+    }
+}
+
+impl AsMut<Progress> for Receiving {
+    fn as_mut(&mut self) -> &mut Progress {
+        &mut self.progress
+    }
+}
+
+impl Endpoint {
+    pub(super) fn abandon(&mut self, key: CallKey, progress: &mut Progress) {
+        // A transfer is dropped when its sibling fails, and that fault is the one to pass on.
+        if progress.opened {
+            let reported = self.calls[key.0].trouble().reported.clone();
+            let dropped = || Fault::cancelled(self.rank, "it dropped a transfer part-way");
+            self.fail(key, reported.unwrap_or_else(dropped));
+        }
+        self.conclude(key, progress, None);
+    }
+}

@@ -1,0 +1,256 @@
+//! One direction of a shared-memory link: who may touch which bytes, and when.
+//!
+//! Each frame takes one *cell*, a cache line with the header and a stamp that marks it written. Its
+//! payload lies in the cell if tiny, in the *annex* (a byte ring) if small, and else in a *slot*.
+//! This file hands out places and touches none of their bytes, so loom can check it. The rules:
+//!
+//! 1. A place is the producer's from [`Producer::reserve`] to [`Producer::publish`].
+//! 2. It is the consumer's from [`Consumer::peek`] to [`Consumer::advance`].
+//! 3. A slot may instead go back in a cell of the opposite direction, as [`Place::Returned`]. It is
+//!    then its producer's again from the moment that cell is peeked.
+
+use std::io;
+
+#[cfg(loom)]
+use loom::sync::atomic::{AtomicU64, Ordering, fence};
+#[cfg(not(loom))]
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+
+use crate::frame::violation;
+use crate::{Header, Limits};
+
+pub(super) const CELLS: u32 = if cfg!(loom) { 2 } else { 128 };
+pub(super) const SLOTS: u8 = if cfg!(loom) { 1 } else { 8 };
+pub(super) const ANNEX_BYTES: u32 = 32 << 10;
+/// At most a quarter of the annex, so that a blocked producer always leaves a report due.
+const ANNEX_LIMIT: usize = 8 << 10;
+pub(super) const INLINE_BYTES: usize = 16;
+const _: () = assert!(Limits::CONTROL <= ANNEX_LIMIT);
+
+#[derive(Default)]
+#[repr(C, align(64))]
+struct Cell {
+    header: [AtomicU64; 6],
+    inline: [AtomicU64; 2],
+}
+
+/// A word far enough from others that the prefetcher does not drag them along.
+#[derive(Default)]
+#[repr(C, align(128))]
+struct Lone(AtomicU64);
+
+/// The shared part of one direction. It starts as all zeros.
+#[repr(C)]
+pub(super) struct Ring {
+    /// The consumer's last report: cells consumed in the low half, annex bytes in the high half.
+    consumed: Lone,
+    /// One bit per slot, flipped each time that the consumer releases it.
+    released: Lone,
+    /// Set while the consumer sleeps until a frame comes.
+    pub(super) wants_frame: Sleeper,
+    /// Set while the producer sleeps until room comes.
+    pub(super) wants_room: Sleeper,
+    cells: [Cell; CELLS as usize],
+}
+
+/// One side's half of the sleep-and-wake handshake. Each side stores, fences and then loads, so
+/// either the sleeper sees the change or the waker sees the sleeper.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Sleeper(Lone);
+
+impl Sleeper {
+    /// The caller must look once more for what it wants before it sleeps.
+    pub(super) fn announce(&self) {
+        self.0.0.store(1, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+    }
+
+    /// Whether the caller, having just published a change, must ring the bell.
+    #[inline]
+    pub(super) fn claim(&self) -> bool {
+        fence(Ordering::SeqCst);
+        self.0.0.load(Ordering::Relaxed) != 0 && self.0.0.swap(0, Ordering::Relaxed) != 0
+    }
+}
+
+/// Where a payload lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Inline,
+    /// At this offset of the annex.
+    Annex(u32),
+    /// In a slot of this direction.
+    Slot(u8),
+    /// In a slot of the opposite direction.
+    Returned(u8),
+}
+
+impl Place {
+    const SLOT: u8 = 0x40;
+    const RETURNED: u8 = 0x80;
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Inline => 0,
+            Self::Annex(_) => 1,
+            Self::Slot(slot) => Self::SLOT | slot,
+            Self::Returned(slot) => Self::RETURNED | slot,
+        }
+    }
+}
+
+/// How much one side has gone through. Both counts wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    cells: u32,
+    annex: u32,
+}
+
+impl Position {
+    fn cell(self, ring: &Ring) -> &Cell {
+        &ring.cells[(self.cells % CELLS) as usize]
+    }
+
+    /// Differs from the stamp that the cell had one lap ago, and from a fresh cell's.
+    fn stamp(self) -> u64 {
+        u64::from(self.cells / CELLS % 2 + 1)
+    }
+
+    /// Where in the annex `length` bytes go, and the count of annex bytes after them.
+    fn annex_span(self, length: usize) -> (u32, u32) {
+        let (start, span) = (self.annex % ANNEX_BYTES, length.next_multiple_of(64) as u32);
+        let skip = if start + span > ANNEX_BYTES { ANNEX_BYTES - start } else { 0 };
+        ((start + skip) % ANNEX_BYTES, self.annex.wrapping_add(skip + span))
+    }
+
+    fn pass(&mut self, place: Place, length: usize) {
+        if let Place::Annex(_) = place {
+            self.annex = self.annex_span(length).1;
+        }
+        self.cells = self.cells.wrapping_add(1);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Producer {
+    at: Position,
+    /// The consumer's position when last looked at.
+    freed: Position,
+    /// One bit per slot, flipped on taking it and on getting it back as `Returned`.
+    taken: u64,
+}
+
+impl Producer {
+    /// A place for a payload of `length` bytes, if there is one and a cell to go with it.
+    #[inline]
+    pub(super) fn reserve(&mut self, ring: &Ring, length: usize) -> Option<Place> {
+        self.find(ring, length).or_else(|| {
+            let report = ring.consumed.0.load(Ordering::Acquire);
+            self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
+            self.find(ring, length)
+        })
+    }
+
+    #[inline]
+    fn find(&self, ring: &Ring, length: usize) -> Option<Place> {
+        if self.at.cells.wrapping_sub(self.freed.cells) >= CELLS {
+            None
+        } else if length <= INLINE_BYTES {
+            Some(Place::Inline)
+        } else if length <= ANNEX_LIMIT {
+            let (offset, end) = self.at.annex_span(length);
+            (end.wrapping_sub(self.freed.annex) <= ANNEX_BYTES).then_some(Place::Annex(offset))
+        } else {
+            // The lowest free slot is the likeliest to be in cache.
+            let busy = self.taken ^ ring.released.0.load(Ordering::Acquire);
+            let slot = busy.trailing_ones() as u8;
+            (slot < SLOTS).then_some(Place::Slot(slot))
+        }
+    }
+
+    /// Hands the reserved cell and `place` to the consumer.
+    #[inline]
+    pub(super) fn publish(&mut self, ring: &Ring, entry: &Entry) {
+        let cell = self.at.cell(ring);
+        let [words @ .., last] = entry.header.to_words(entry.length);
+        let inline: [u64; 2] = bytemuck::cast(entry.inline);
+        for (to, word) in cell.header.iter().zip(words).chain(cell.inline.iter().zip(inline)) {
+            to.store(word, Ordering::Relaxed);
+        }
+        let marks = u64::from(entry.place.code()) << 48 | self.at.stamp() << 56;
+        cell.header[5].store(last | marks, Ordering::Release);
+        if let Place::Slot(slot) = entry.place {
+            self.taken ^= 1 << slot;
+        }
+        self.at.pass(entry.place, entry.length);
+    }
+
+    /// Frees a slot that came back as [`Place::Returned`].
+    pub(super) fn reclaim(&mut self, slot: u8) {
+        self.taken ^= 1 << slot;
+    }
+}
+
+/// A private copy of a cell.
+pub(super) struct Entry {
+    pub(super) header: Header,
+    pub(super) length: usize,
+    pub(super) place: Place,
+    pub(super) inline: [u8; INLINE_BYTES],
+}
+
+#[derive(Default)]
+pub(super) struct Consumer {
+    at: Position,
+    reported: Position,
+    released: u64,
+}
+
+impl Consumer {
+    #[inline]
+    pub(super) fn is_ready(&self, ring: &Ring) -> bool {
+        self.at.cell(ring).header[5].load(Ordering::Acquire) >> 56 == self.at.stamp()
+    }
+
+    /// The oldest cell, checked so that its payload lies within its place.
+    #[inline]
+    pub(super) fn peek(&self, ring: &Ring, slot_bytes: usize) -> io::Result<Option<Entry>> {
+        if !self.is_ready(ring) {
+            return Ok(None);
+        }
+        let cell = self.at.cell(ring);
+        let load = |word: &AtomicU64| word.load(Ordering::Relaxed);
+        let words = cell.header.each_ref().map(load);
+        let (header, length) = Header::from_words(words)?;
+        let code = (words[5] >> 48) as u8;
+        let slot = code % SLOTS;
+        let place = match code {
+            0 if length <= INLINE_BYTES => Place::Inline,
+            1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
+            _ if code == Place::SLOT | slot && length <= slot_bytes => Place::Slot(slot),
+            _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
+            _ => return Err(violation("a payload that lies outside its place")),
+        };
+        let inline = bytemuck::cast(cell.inline.each_ref().map(load));
+        Ok(Some(Entry { header, length, place, inline }))
+    }
+
+    /// Gives back the peeked cell and `place`, and returns whether the producer can see new room.
+    #[inline]
+    pub(super) fn advance(&mut self, ring: &Ring, place: Place, length: usize) -> bool {
+        self.at.pass(place, length);
+        // Reporting in batches keeps that cache line still. A full ring is always a batch.
+        let report = self.at.cells.wrapping_sub(self.reported.cells) >= CELLS.div_ceil(4)
+            || self.at.annex.wrapping_sub(self.reported.annex) >= ANNEX_BYTES / 4;
+        if report {
+            self.reported = self.at;
+            let word = u64::from(self.at.annex) << 32 | u64::from(self.at.cells);
+            ring.consumed.0.store(word, Ordering::Release);
+        }
+        let Place::Slot(slot) = place else { return report };
+        self.released ^= 1 << slot;
+        ring.released.0.store(self.released, Ordering::Release);
+        true
+    }
+}
