@@ -62,3 +62,36 @@ fn round_off(bits: u32, count: u32) -> u32 {
     let is_odd = bits >> count & 1;
     bits.wrapping_add((1 << (count - 1)) - 1 + is_odd) >> count
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    macro_rules! agrees_with_the_half_crate {
+        ($test:ident, $float:ident, $widen:ident, $narrow:ident) => {
+            /// Tries every value, and both sides of the tie between it and the next.
+            #[test]
+            fn $test() {
+                let values = (0..=u16::MAX).map($float::from_bits);
+                for value in values.filter(|value| value.is_finite()) {
+                    let wide = $widen(value);
+                    assert_eq!(wide.to_bits(), value.to_f32().to_bits());
+                    let next = $float::from_bits(value.to_bits() + 1).to_f32();
+                    let tie = wide.midpoint(next);
+                    for near in [wide, tie.next_down(), tie, tie.next_up()] {
+                        assert_eq!($narrow(near).to_bits(), $float::from_f32(near).to_bits());
+                    }
+                }
+            }
+        };
+    }
+
+    agrees_with_the_half_crate!(f16_conversions_are_exact, f16, widen_f16, narrow_to_f16);
+    agrees_with_the_half_crate!(bf16_conversions_are_exact, bf16, widen_bf16, narrow_to_bf16);
+
+    #[test]
+    fn f16_overflows_halfway_past_its_greatest_value() {
+        assert_eq!(narrow_to_f16(65520_f32.next_down()), f16::MAX);
+        assert_eq!(narrow_to_f16(65520.0), f16::INFINITY);
+    }
+}

@@ -21,6 +21,8 @@ mod float16;
 mod kernel;
 mod loc;
 mod number;
+#[cfg(test)]
+mod tests;
 
 pub use builtin::{And, Avg, Max, MaxLoc, Min, MinLoc, Or, Prod, Sum, Xor};
 pub use custom::{Custom, commutative, ordered};
