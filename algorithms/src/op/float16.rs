@@ -10,14 +10,9 @@ use half::{bf16, f16};
 const F16_SHIFT: u32 = f32::MANTISSA_DIGITS - f16::MANTISSA_DIGITS;
 const BF16_SHIFT: u32 = f32::MANTISSA_DIGITS - bf16::MANTISSA_DIGITS;
 
-/// The difference between the exponent biases of `f32` and `f16`, in place in an `f32`.
-const REBIAS: u32 = (127 - 15) << 23;
-
-/// The `f32`s just above this are as far apart as the subnormal `f16`s, 2^-24, so the low bits of
-/// its sum with a subnormal are that subnormal's own.
-const SUBNORMAL_BASE: f32 = 0.5;
-
-const SIGN: u32 = 0x8000;
+const F16_SIGN: u32 = 0x8000;
+const F16_LEAST_NORMAL: f32 = f16::MIN_POSITIVE.to_f32_const();
+const F32_EXPONENT: u32 = f32::INFINITY.to_bits();
 
 #[inline(always)]
 pub(super) fn widen_bf16(value: bf16) -> f32 {
@@ -26,41 +21,35 @@ pub(super) fn widen_bf16(value: bf16) -> f32 {
 
 #[inline(always)]
 pub(super) fn narrow_to_bf16(value: f32) -> bf16 {
-    let rounded = round_off(value.to_bits(), BF16_SHIFT);
+    // A carry out of the fraction rightly raises the exponent.
+    let is_odd = value.to_bits() >> BF16_SHIFT & 1;
+    let rounded = value.to_bits().wrapping_add((1 << (BF16_SHIFT - 1)) - 1 + is_odd) >> BF16_SHIFT;
     bf16::from_bits(if value.is_nan() { bf16::NAN.to_bits().into() } else { rounded } as u16)
 }
 
 #[inline(always)]
 pub(super) fn widen_f16(value: f16) -> f32 {
     let bits = u32::from(value.to_bits());
-    let magnitude = bits & !SIGN;
-    let widened = if magnitude < f16::MIN_POSITIVE.to_bits().into() {
-        (f32::from_bits(SUBNORMAL_BASE.to_bits() | magnitude) - SUBNORMAL_BASE).to_bits()
-    } else if magnitude < f16::INFINITY.to_bits().into() {
-        (magnitude << F16_SHIFT) + REBIAS
-    } else {
-        magnitude << F16_SHIFT | f32::INFINITY.to_bits()
-    };
-    f32::from_bits((bits & SIGN) << 16 | widened)
+    // Ones above the five exponent bits keep infinity and NaN, and scale the rest by 2^112.
+    let scaled = f32::from_bits((bits & !F16_SIGN) << F16_SHIFT | 0b111 << 28);
+    let if_normal = scaled * const { 1.0 / (1_u128 << 112) as f32 };
+    // This removes the implicit leading one, and is the smaller of the two just for subnormals.
+    let if_subnormal = if_normal + if_normal - F16_LEAST_NORMAL;
+    let magnitude = if if_subnormal < if_normal { if_subnormal } else { if_normal };
+    f32::from_bits((bits & F16_SIGN) << 16 | magnitude.to_bits())
 }
 
 #[inline(always)]
 pub(super) fn narrow_to_f16(value: f32) -> f16 {
-    let magnitude = value.abs();
-    let narrowed = if magnitude < const { f16::MIN_POSITIVE.to_f32_const() } {
-        (magnitude + SUBNORMAL_BASE).to_bits() - SUBNORMAL_BASE.to_bits()
-    } else {
-        round_off(magnitude.to_bits() - REBIAS, F16_SHIFT).min(f16::INFINITY.to_bits().into())
-    };
-    let bits = value.to_bits() >> 16 & SIGN | narrowed;
+    const OVERFLOW: u32 = 65536_f32.to_bits();
+    let magnitude = value.abs().to_bits().min(OVERFLOW);
+    let exponent = (magnitude & F32_EXPONENT).max(F16_LEAST_NORMAL.to_bits());
+    // The `f32`s from `base` up are spaced like the `f16`s around `value`, so adding it rounds.
+    let base = f32::from_bits(exponent + (F16_SHIFT << 23));
+    let significand = (base + f32::from_bits(magnitude)).to_bits() - base.to_bits();
+    let narrowed = ((exponent - F16_LEAST_NORMAL.to_bits()) >> F16_SHIFT) + significand;
+    let bits = value.to_bits() >> 16 & F16_SIGN | narrowed;
     f16::from_bits(if value.is_nan() { f16::NAN.to_bits().into() } else { bits } as u16)
-}
-
-/// Drops the low `count` bits. A carry out of the fraction rightly raises the exponent.
-#[inline(always)]
-fn round_off(bits: u32, count: u32) -> u32 {
-    let is_odd = bits >> count & 1;
-    bits.wrapping_add((1 << (count - 1)) - 1 + is_odd) >> count
 }
 
 #[cfg(test)]

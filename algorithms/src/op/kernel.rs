@@ -3,6 +3,8 @@
 //! They are plain loops, which the compiler vectorizes once for each instruction set. The widest
 //! that the processor has is chosen at run time.
 
+use std::mem::{MaybeUninit, transmute_copy};
+
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
@@ -67,7 +69,8 @@ impl<R: Rule> Reducer for Kernel<R> {
     }
 
     fn fill_identity(&self, output: &mut [u8]) -> bool {
-        self.0.identity().map(|value| cast_slice_mut(output).fill(Raw { value })).is_some()
+        let identity = self.0.identity().map(MaybeUninit::new);
+        identity.map(|identity| cast_slice_mut(output).fill(Unaligned(identity))).is_some()
     }
 
     fn finish(&self, data: &mut [u8], ranks: usize) {
@@ -86,44 +89,44 @@ macro_rules! for_each_instruction_set {
 }
 
 for_each_instruction_set! {
-    fn append<R: Rule>(rule: &R, own: &mut [Raw<R::Element>], higher: &[Raw<R::Element>]) {
+    fn append<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], higher: &[Unaligned<R::Element>]) {
         for (own, higher) in own.iter_mut().zip(higher) {
-            *own = apply(rule, *own, *higher);
+            own.0 = apply(rule, own.0, higher.0);
         }
     }
 
-    fn prepend<R: Rule>(rule: &R, own: &mut [Raw<R::Element>], lower: &[Raw<R::Element>]) {
+    fn prepend<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], lower: &[Unaligned<R::Element>]) {
         for (own, lower) in own.iter_mut().zip(lower) {
-            *own = apply(rule, *lower, *own);
+            own.0 = apply(rule, lower.0, own.0);
         }
     }
 
     fn combine<R: Rule>(
         rule: &R,
-        output: &mut [Raw<R::Element>],
-        lower: &[Raw<R::Element>],
-        higher: &[Raw<R::Element>],
+        output: &mut [Unaligned<R::Element>],
+        lower: &[Unaligned<R::Element>],
+        higher: &[Unaligned<R::Element>],
     ) {
         for ((output, lower), higher) in output.iter_mut().zip(lower).zip(higher) {
-            *output = apply(rule, *lower, *higher);
+            output.0 = apply(rule, lower.0, higher.0);
         }
     }
 
     fn combine_both<R: Rule>(
         rule: &R,
-        lower: &mut [Raw<R::Element>],
-        higher: &mut [Raw<R::Element>],
+        lower: &mut [Unaligned<R::Element>],
+        higher: &mut [Unaligned<R::Element>],
     ) {
         for (lower, higher) in lower.iter_mut().zip(higher) {
-            let result = apply(rule, *lower, *higher);
-            (*lower, *higher) = (result, result);
+            let result = apply(rule, lower.0, higher.0);
+            (lower.0, higher.0) = (result, result);
         }
     }
 
-    fn finish<R: Rule>(rule: &R, data: &mut [Raw<R::Element>], ranks: usize) {
+    fn finish<R: Rule>(rule: &R, data: &mut [Unaligned<R::Element>], ranks: usize) {
         for element in data {
-            if let Some(total) = element.get() {
-                *element = Raw { value: rule.finish(total, ranks) };
+            if let Some(total) = checked(element.0) {
+                element.0 = MaybeUninit::new(rule.finish(total, ranks));
             }
         }
     }
@@ -131,37 +134,43 @@ for_each_instruction_set! {
 
 /// An invalid operand becomes the result, so the check of the final bytes reports it.
 #[inline(always)]
-fn apply<R: Rule>(rule: &R, lower: Raw<R::Element>, higher: Raw<R::Element>) -> Raw<R::Element> {
-    match (lower.get(), higher.get()) {
-        (Some(lower), Some(higher)) => Raw { value: rule.apply(lower, higher) },
+fn apply<R: Rule>(
+    rule: &R,
+    lower: Unchecked<R::Element>,
+    higher: Unchecked<R::Element>,
+) -> Unchecked<R::Element> {
+    match (checked(lower), checked(higher)) {
+        (Some(lower), Some(higher)) => MaybeUninit::new(rule.apply(lower, higher)),
         (None, _) => lower,
         (_, None) => higher,
     }
 }
 
-/// The bytes of an element, at any alignment. If a peer sent them, they may be no valid `T`.
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-union Raw<T: Element> {
-    value: T,
-    bytes: std::mem::MaybeUninit<T>,
-}
+/// Bytes that may be no valid `T`, as when a peer sent them. They are always initialized: this file
+/// makes them only of bytes or of a `T`, which has no padding.
+type Unchecked<T> = MaybeUninit<T>;
 
-// SAFETY: `bytes` admits every bit pattern.
-unsafe impl<T: Element> Zeroable for Raw<T> {}
-
-// SAFETY: `bytes` admits every bit pattern, and none is uninitialized: a `Raw` is only ever made of
-// bytes or of a `T`, which has no padding.
-unsafe impl<T: Element> Pod for Raw<T> {}
-
-impl<T: Element> Raw<T> {
-    #[inline(always)]
-    fn get(self) -> Option<T> {
-        // SAFETY: `CheckedBitPattern` promises that `T::Bits` has the layout of `T` and admits every
-        // bit pattern, and that the patterns which pass its check are values of `T`.
-        unsafe {
-            let bits: T::Bits = std::mem::transmute_copy(&self);
-            if T::is_valid_bit_pattern(&bits) { Some(self.value) } else { None }
+#[inline(always)]
+fn checked<T: Element>(element: Unchecked<T>) -> Option<T> {
+    // SAFETY: the bytes are initialized. `CheckedBitPattern` promises that `T::Bits` has the layout
+    // of `T` and admits every bit pattern, and that those which pass its check are values of `T`.
+    unsafe {
+        if T::is_valid_bit_pattern(&transmute_copy(&element)) {
+            Some(element.assume_init())
+        } else {
+            None
         }
     }
 }
+
+/// An element at any alignment. The loops copy the field and not the whole, which the compiler
+/// would move as one wide integer and then fail to vectorize.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T: Element>(Unchecked<T>);
+
+// SAFETY: `Unchecked` admits every bit pattern.
+unsafe impl<T: Element> Zeroable for Unaligned<T> {}
+
+// SAFETY: `Unchecked` admits every bit pattern, and has no uninitialized bytes.
+unsafe impl<T: Element> Pod for Unaligned<T> {}

@@ -27,6 +27,7 @@ mod tests;
 pub use builtin::{And, Avg, Max, MaxLoc, Min, MinLoc, Or, Prod, Sum, Xor};
 pub use custom::{Custom, commutative, ordered};
 pub use loc::Loc;
+pub use number::Real;
 
 use crate::{Element, Name, Reducer};
 

@@ -25,26 +25,45 @@ pub trait Fractional: Number {
     fn divided_by(self, count: usize) -> Self;
 }
 
-/// Integers and floats. They are compared by keys, which are integers in the same order.
+/// The integers and floats, as a bound for code that is generic over a [`Loc`](super::Loc). It
+/// cannot be implemented for other types.
 pub trait Real: Number {
+    /// An integer in the same order as the values.
+    #[doc(hidden)]
     type Key: Ord + Copy;
+
+    /// An integer of at least 64 bits that holds the bits of a value.
+    #[doc(hidden)]
+    type Word: Pod + Send + Sync;
+
+    #[doc(hidden)]
     const LEAST: Self;
+    #[doc(hidden)]
     const GREATEST: Self;
 
     /// The key for a minimum, where every NaN has one key, below all others.
+    #[doc(hidden)]
     fn min_key(self) -> Self::Key;
 
     /// The key for a maximum, where every NaN has one key, above all others.
+    #[doc(hidden)]
     fn max_key(self) -> Self::Key;
 
+    #[doc(hidden)]
     fn from_key(key: Self::Key) -> Self;
+    #[doc(hidden)]
+    fn to_word(self) -> Self::Word;
+    #[doc(hidden)]
+    fn from_word(word: Self::Word) -> Self;
 
     #[inline(always)]
+    #[doc(hidden)]
     fn lesser(self, other: Self) -> Self {
         Self::from_key(self.min_key().min(other.min_key()))
     }
 
     #[inline(always)]
+    #[doc(hidden)]
     fn greater(self, other: Self) -> Self {
         Self::from_key(self.max_key().max(other.max_key()))
     }
@@ -64,7 +83,7 @@ pub trait Bitwise:
 impl Bitwise for bool {}
 
 macro_rules! integers {
-    ($($integer:ty)*) => {$(
+    ($word:ty: $($integer:ty)*) => {$(
         impl Bitwise for $integer {}
 
         impl Number for $integer {
@@ -83,6 +102,7 @@ macro_rules! integers {
 
         impl Real for $integer {
             type Key = Self;
+            type Word = $word;
             const LEAST: Self = Self::MIN;
             const GREATEST: Self = Self::MAX;
 
@@ -100,11 +120,22 @@ macro_rules! integers {
             fn from_key(key: Self) -> Self {
                 key
             }
+
+            #[inline(always)]
+            fn to_word(self) -> Self::Word {
+                self as $word
+            }
+
+            #[inline(always)]
+            fn from_word(word: Self::Word) -> Self {
+                word as Self
+            }
         }
     )*};
 }
 
-integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+integers!(u64: u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+integers!(u128: u128 i128);
 
 /// `$widen` converts a float to the type that it is computed in, and `$narrow` rounds a result.
 macro_rules! floats {
@@ -133,6 +164,7 @@ macro_rules! floats {
         // A key is the magnitude, complemented if the sign is set. That puts -0 just below +0.
         impl Real for $float {
             type Key = $key;
+            type Word = u64;
             const LEAST: Self = Self::NEG_INFINITY;
             const GREATEST: Self = Self::INFINITY;
 
@@ -153,6 +185,16 @@ macro_rules! floats {
                 let bits = key ^ (key >> (<$key>::BITS - 1) & <$key>::MAX);
                 let value = Self::from_bits(bits.cast_unsigned());
                 if value.is_nan() { Self::NAN } else { value }
+            }
+
+            #[inline(always)]
+            fn to_word(self) -> Self::Word {
+                self.to_bits().into()
+            }
+
+            #[inline(always)]
+            fn from_word(word: Self::Word) -> Self {
+                Self::from_bits(word as _)
             }
         }
     )*};

@@ -76,7 +76,7 @@ fn check<T: Element + PartialEq + Debug>(
 }
 
 /// Checks `Min`, `Max`, `MinLoc` and `MaxLoc`, given the order of all values but NaN.
-fn check_extremes<T: Pod + number::Real + PartialEq + Debug>(
+fn check_extremes<T: Real + PartialEq + Debug>(
     edges: &[T],
     [least, greatest]: [T; 2],
     order: fn(&T, &T) -> Ordering,
