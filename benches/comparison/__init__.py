@@ -1,0 +1,1 @@
+"""Times allhands beside its peers by the method in docs/performance.md."""
