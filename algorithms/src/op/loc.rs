@@ -19,7 +19,10 @@ use super::number::Real;
 /// It has no padding, and takes 16 bytes, or 24 with a 128-bit value.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub struct Loc<T: Real> {
+pub struct Loc<T>
+where
+    T: Real,
+{
     /// A whole word, since loops over elements of 9 to 12 bytes do not vectorize.
     value: T::Word,
     index: usize,

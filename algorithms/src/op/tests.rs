@@ -218,7 +218,7 @@ fn a_closure_gets_its_operands_in_rank_order() {
         [c.wrapping_mul(a), c.wrapping_mul(b).wrapping_add(d), last]
     };
     let op = ordered("compose", compose).with_identity([1, 0, 0]);
-    check(&op, |rng| draw(rng, &[[0; 3]]), compose, [1, 0, 0]);
+    check(op, |rng| draw(rng, &[[0; 3]]), compose, [1, 0, 0]);
 }
 
 #[test]
