@@ -11,6 +11,7 @@ pub mod local;
 mod memory;
 pub mod net;
 pub mod shm;
+mod tcp;
 
 pub use endpoint::*;
 pub use fault::Fault;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::descriptors::{is_exhaustion, name_the_limit};
 use super::{HandshakeError, Identity, Private};
@@ -23,6 +23,9 @@ pub const MAX_PENDING_HANDSHAKES: usize = 256;
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after `accept` fails, which it would otherwise do again at once.
 const PAUSE: Duration = Duration::from_millis(20);
+/// How long a handshake keeps its descriptor when there are no more. Without this, the connection
+/// that took the last one would always be closed at once.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// A listening socket.
 pub trait Listener: AsFd {
@@ -55,7 +58,7 @@ pub enum AcceptError {
     /// The connection was a stray, and is closed.
     #[error(transparent)]
     Handshake(#[from] HandshakeError),
-    /// There was no descriptor for it. It stays in the listener's queue.
+    /// The process has no descriptor left. Connections wait in the listener's queue.
     #[error(transparent)]
     OutOfDescriptors(io::Error),
 }
@@ -69,7 +72,7 @@ pub struct Acceptor<L: Listener> {
     listener: Private<L>,
     identity: Identity,
     handshakes: JoinSet<Admission<L::Stream>>,
-    oldest_first: VecDeque<AbortHandle>,
+    oldest_first: VecDeque<(Instant, AbortHandle)>,
     pause: Option<Pin<Box<Sleep>>>,
 }
 
@@ -104,14 +107,19 @@ impl<L: Listener> Acceptor<L> {
                 self.pause = None;
             }
             let accepted = ready!(self.listener.poll_stream(cx));
-            self.oldest_first.retain(|handshake| !handshake.is_finished());
+            self.oldest_first.retain(|(_, handshake)| !handshake.is_finished());
             match accepted {
                 Ok(stream) => self.start_handshake(Private::new(stream)),
                 Err(error) => {
                     self.pause = Some(Box::pin(sleep(PAUSE)));
-                    if is_exhaustion(&error) && !self.evict_oldest() {
-                        let error = AcceptError::OutOfDescriptors(name_the_limit(error));
-                        return Poll::Ready(Err(error));
+                    match self.oldest_first.front() {
+                        _ if !is_exhaustion(&error) => {}
+                        Some((started, _)) if started.elapsed() < GRACE => {}
+                        Some(_) => self.evict_oldest(),
+                        None => {
+                            let error = AcceptError::OutOfDescriptors(name_the_limit(error));
+                            return Poll::Ready(Err(error));
+                        }
                     }
                 }
             }
@@ -123,14 +131,17 @@ impl<L: Listener> Acceptor<L> {
             self.evict_oldest();
         }
         let identity = self.identity.clone();
-        self.oldest_first.push_back(self.handshakes.spawn(async move {
+        let handshake = self.handshakes.spawn(async move {
             let admitted = timeout(HANDSHAKE_TIMEOUT, identity.admit(&mut stream)).await;
             let rank = admitted.map_err(|elapsed| HandshakeError::Io(elapsed.into()))??;
             Ok((rank, stream))
-        }));
+        });
+        self.oldest_first.push_back((Instant::now(), handshake));
     }
 
-    fn evict_oldest(&mut self) -> bool {
-        self.oldest_first.pop_front().map(|oldest| oldest.abort()).is_some()
+    fn evict_oldest(&mut self) {
+        if let Some((_, oldest)) = self.oldest_first.pop_front() {
+            oldest.abort();
+        }
     }
 }

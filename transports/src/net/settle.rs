@@ -1,0 +1,101 @@
+//! Turns one of a pair's authenticated connections into its link.
+//!
+//! A pair may have several at once, since both ranks can dial and each can try many addresses.
+//! Whoever dialled, the lower rank *leads*: it proposes one connection at a time, and the higher rank
+//! confirms. So neither rank can send on a link that the other does not already hold.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::Mutex;
+
+use super::directory::Directory;
+use super::{Private, descriptors};
+use crate::frame::violation;
+use crate::tcp::{HostWatch, TcpLink};
+use crate::{Link, LinkKind, Rank};
+
+/// The leader's proposal, and the other rank's confirmation.
+const AGREE: u8 = 1;
+/// Sent in place of either, and followed by the sender's limit on open files.
+const OUT_OF_DESCRIPTORS: u8 = 2;
+
+pub(super) type Outcome = io::Result<Box<dyn Link>>;
+
+/// What all attempts to link with one peer share. The first to succeed must be the last to be
+/// polled.
+pub(super) struct Pair {
+    pub(super) directory: Arc<Directory>,
+    pub(super) peer: Rank,
+    /// Held by the leader from a proposal until its answer.
+    proposal: Mutex<()>,
+}
+
+impl Pair {
+    pub(super) fn new(directory: Arc<Directory>, peer: Rank) -> Self {
+        Self { directory, peer, proposal: Mutex::new(()) }
+    }
+
+    fn leads(&self) -> bool {
+        self.directory.options.rank < self.peer
+    }
+
+    /// Readies a fresh connection for short messages to a host that may vanish.
+    pub(super) fn prepare(&self, stream: &TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        HostWatch::cover_handshake(stream.as_fd(), self.directory.options.lost_after)
+    }
+
+    pub(super) async fn settle_tcp(&self, mut stream: Private<TcpStream>) -> Outcome {
+        if self.leads() {
+            let _proposal = self.proposal.lock().await;
+            let proposed = stream.write_u8(AGREE).await;
+            hear_agreement(&mut stream).await.and(proposed)?;
+            self.link_over(stream).await
+        } else {
+            hear_agreement(&mut stream).await?;
+            stream.write_u8(AGREE).await?;
+            self.link_over(stream).await
+        }
+    }
+
+    /// Builds the link on a connection that both ranks have agreed on. A kind of link that only
+    /// sets itself up over TCP belongs here, ahead of `tcp`.
+    async fn link_over(&self, stream: Private<TcpStream>) -> Outcome {
+        if !self.directory.shares(self.peer, LinkKind::Tcp) {
+            return Err(io::Error::other("the two ranks do not both allow tcp"));
+        }
+        let options = &self.directory.options;
+        let socket = stream.convert(TcpStream::into_std)?;
+        Ok(Box::new(TcpLink::new(socket, options.size, options.lost_after)?))
+    }
+
+    pub(super) async fn settle_unix(&self, _stream: Private<UnixStream>) -> Outcome {
+        let _ = self.directory.ranks_on_host();
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Tells the peer why this rank cannot keep the connection.
+pub(super) async fn decline(mut stream: impl AsyncWrite + Unpin) -> io::Error {
+    let limit = descriptors::limit();
+    // A peer that has gone needs no reason.
+    let _ = stream.write_all(&[&[OUT_OF_DESCRIPTORS][..], &limit.to_le_bytes()].concat()).await;
+    descriptors::used_up("this rank", limit)
+}
+
+async fn hear_agreement(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    let word = stream.read_u8().await?;
+    interpret(word, stream).await
+}
+
+async fn interpret(word: u8, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    match word {
+        AGREE => Ok(()),
+        OUT_OF_DESCRIPTORS => Err(descriptors::used_up("it", stream.read_u64_le().await?)),
+        _ => Err(violation("an unknown answer while linking")),
+    }
+}

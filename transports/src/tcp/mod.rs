@@ -1,0 +1,181 @@
+//! Frames over a TCP connection: each is its encoded header, then its payload.
+
+mod inbox;
+mod kernel;
+mod outbox;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::io;
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::task::Waker;
+use std::time::Duration;
+
+use self::inbox::Inbox;
+use self::outbox::Outbox;
+pub(crate) use self::watch::{HostWatch, MIN_LOST_AFTER};
+use crate::net::Private;
+use crate::{Frame, Header, Limits, Link, LinkKind};
+
+/// What the chunks of all of a rank's links add up to, beyond the smallest size. A link's buffers
+/// hold three chunks.
+const CHUNK_BUDGET: usize = 2 << 20;
+const MIN_CHUNK: usize = 16 << 10;
+const MAX_CHUNK: usize = 256 << 10;
+/// Only the kernel's buffers hold a window, so it need not shrink with the chunk.
+const WINDOW: usize = 4 << 20;
+/// Bounds the work of one call to `linger`.
+const DISCARDS_PER_CALL: usize = 1024;
+
+fn limits(job_size: usize) -> Limits {
+    let share = (CHUNK_BUDGET / job_size).clamp(MIN_CHUNK, MAX_CHUNK);
+    Limits { chunk: 1 << share.ilog2(), window: WINDOW }
+}
+
+pub(crate) struct TcpLink {
+    socket: Private<TcpStream>,
+    limits: Limits,
+    inbox: Inbox,
+    outbox: Outbox,
+    watch: HostWatch,
+    /// Why nothing more can be sent. `peek` reports it after all that arrived.
+    failure: Option<io::Error>,
+    /// Whether `send` or `flush` fell short, so that `arm` owes news of room.
+    awaits_room: bool,
+    is_shut_down: bool,
+}
+
+impl TcpLink {
+    pub(crate) fn new(
+        socket: Private<TcpStream>,
+        job_size: usize,
+        lost_after: Duration,
+    ) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        socket.set_nodelay(true)?;
+        let limits = limits(job_size);
+        Ok(Self {
+            watch: HostWatch::new(socket.as_fd(), lost_after)?,
+            socket,
+            limits,
+            inbox: Inbox::new(limits.chunk),
+            outbox: Outbox::new(limits.chunk),
+            failure: None,
+            awaits_room: false,
+            is_shut_down: false,
+        })
+    }
+
+    /// Runs a step that returns whether it got through. A failed link swallows everything.
+    fn write(&mut self, step: impl FnOnce(&mut Outbox, &TcpStream) -> io::Result<bool>) -> bool {
+        if self.failure.is_some() {
+            return true;
+        }
+        let is_done = step(&mut self.outbox, &self.socket).unwrap_or_else(|error| {
+            self.failure = Some(error);
+            true
+        });
+        self.awaits_room |= !is_done;
+        is_done
+    }
+
+    /// Reads once, and returns whether anything came.
+    fn read(&mut self) -> io::Result<bool> {
+        match self.inbox.fill(&*self.socket) {
+            Ok(0) => _ = self.failure.get_or_insert_with(closed),
+            Ok(_) => return Ok(true),
+            Err(error) if is_transient(&error) => {}
+            Err(error) => _ = self.failure.get_or_insert(error),
+        }
+        self.failure.as_ref().map_or(Ok(false), |failure| Err(report(failure)))
+    }
+}
+
+impl Link for TcpLink {
+    fn kind(&self) -> LinkKind {
+        LinkKind::Tcp
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
+        debug_assert!(payload.len() <= self.limits.chunk);
+        self.write(|outbox, socket| outbox.send(socket, &header.encode(payload.len()), payload))
+    }
+
+    fn flush(&mut self) -> bool {
+        self.write(Outbox::flush)
+    }
+
+    fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
+        if !self.inbox.has_frame()? && !self.read()? {
+            return Ok(None);
+        }
+        self.inbox.frame()
+    }
+
+    fn advance(&mut self) {
+        self.inbox.advance();
+    }
+
+    fn arm(&mut self, _engine: &Waker) -> bool {
+        if self.awaits_room && self.flush() {
+            self.awaits_room = false;
+            return false;
+        }
+        // Only a read that finds nothing makes the next byte an edge.
+        matches!(self.inbox.has_frame(), Ok(false)) && matches!(self.read(), Ok(false))
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.socket.as_fd()]
+    }
+
+    fn notice(&mut self) {
+        if let Err(error) = self.watch.check(self.socket.as_fd()) {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    fn linger(&mut self) -> bool {
+        // Two ranks that leave with full buffers would otherwise wait for each other.
+        for _ in 0..DISCARDS_PER_CALL {
+            match self.peek() {
+                Ok(Some(_)) => self.advance(),
+                Ok(None) => break,
+                Err(_) => return true,
+            }
+        }
+        self.notice();
+        if !self.flush() {
+            return false;
+        }
+        if !self.is_shut_down {
+            self.is_shut_down = true;
+            self.write(|_, socket| socket.shutdown(Shutdown::Write).map(|()| true));
+        }
+        self.failure.is_some() || kernel::has_delivered_all(self.socket.as_fd())
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}
+
+fn closed() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "it closed its connection")
+}
+
+/// A copy of `failure` for the caller. A peer that closes with unread input shows as a reset.
+#[cold]
+fn report(failure: &io::Error) -> io::Error {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+    match failure.kind() {
+        BrokenPipe | ConnectionReset | NotConnected => closed(),
+        kind => io::Error::new(kind, failure.to_string()),
+    }
+}
