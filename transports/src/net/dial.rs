@@ -71,7 +71,8 @@ impl Pair {
 
     async fn dial_tcp(&self, address: SocketAddr) -> Outcome {
         let connect = || async {
-            let stream = Private::new(timeout(self.patience(), TcpStream::connect(address)).await??);
+            let stream =
+                Private::new(timeout(self.patience(), TcpStream::connect(address)).await??);
             self.prepare(&stream)?;
             Ok(stream)
         };
@@ -93,7 +94,9 @@ impl Pair {
             let error = match identity.introduce(&mut stream, self.peer).await {
                 Ok(()) => return Ok(stream),
                 Err(HandshakeError::Io(error)) => error,
-                Err(refusal) => return Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal)),
+                Err(refusal) => {
+                    return Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal));
+                }
             };
             let has_hung_up = matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof);
             if !has_hung_up || backoff > self.patience() / 2 {

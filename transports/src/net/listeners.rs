@@ -45,7 +45,7 @@ impl Options {
 #[derive(Debug)]
 pub struct Listeners {
     options: Options,
-    card: Card,
+    pub(super) card: Card,
     interfaces: Interfaces,
     unix: Option<Acceptor<UnixListener>>,
     tcp: Option<Acceptor<TcpListener>>,
@@ -58,12 +58,17 @@ impl Listeners {
         let Options { rank, size, .. } = options;
         if rank >= size || size > MAX_RANKS {
             let expected = format!("a rank below the size, and a size of at most {MAX_RANKS}");
-            return Err(invalid(format!("rank {rank} of {size} is impossible: expected {expected}")));
+            return Err(invalid(format!(
+                "rank {rank} of {size} is impossible: expected {expected}"
+            )));
         }
         descriptors::raise_limit();
         let interfaces = Interfaces::of_this_host()?;
         let mut card = Card {
-            transports: KINDS.into_iter().filter(|kind| options.transports.contains(kind)).collect(),
+            transports: KINDS
+                .into_iter()
+                .filter(|kind| options.transports.contains(kind))
+                .collect(),
             host: Host::here()?,
             cpus: Cpus::here(),
             socket_id: random()?,

@@ -9,6 +9,7 @@ mod card;
 mod descriptors;
 mod dial;
 mod directory;
+mod handover;
 mod handshake;
 mod listeners;
 mod network;
@@ -16,7 +17,7 @@ mod private;
 mod secret;
 mod settle;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use acceptor::{AcceptError, Acceptor, HANDSHAKE_TIMEOUT, Listener, MAX_PENDING_HANDSHAKES};
 pub use card::Card;

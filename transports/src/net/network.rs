@@ -74,7 +74,11 @@ impl Network {
     pub fn link_kind(&self, a: Rank, b: Rank) -> LinkKind {
         let cards = &self.directory.cards;
         // Two ranks with nothing in common have both failed to start.
-        if a == b { LinkKind::Local } else { cards[a].best_link(&cards[b]).unwrap_or(LinkKind::Tcp) }
+        if a == b {
+            LinkKind::Local
+        } else {
+            cards[a].best_link(&cards[b]).unwrap_or(LinkKind::Tcp)
+        }
     }
 
     /// Whether more ranks may run on this rank's CPUs than there are of those CPUs.

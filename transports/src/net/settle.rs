@@ -13,8 +13,9 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Mutex;
 
 use super::directory::Directory;
-use super::{Private, descriptors};
+use super::{Private, descriptors, handover};
 use crate::frame::violation;
+use crate::shm::{ShmLink, create_segment};
 use crate::tcp::{HostWatch, TcpLink};
 use crate::{Link, LinkKind, Rank};
 
@@ -53,7 +54,7 @@ impl Pair {
         if self.leads() {
             let _proposal = self.proposal.lock().await;
             let proposed = stream.write_u8(AGREE).await;
-            hear_agreement(&mut stream).await.and(proposed)?;
+            hear_reply(proposed, &mut stream).await?;
             self.link_over(stream).await
         } else {
             hear_agreement(&mut stream).await?;
@@ -73,10 +74,31 @@ impl Pair {
         Ok(Box::new(TcpLink::new(socket, options.size, options.lost_after)?))
     }
 
-    pub(super) async fn settle_unix(&self, _stream: Private<UnixStream>) -> Outcome {
-        let _ = self.directory.ranks_on_host();
-        Err(io::ErrorKind::Unsupported.into())
+    /// The proposal carries the segment, and each rank maps it before it agrees. A failure thus
+    /// reaches both ranks, and the dialler can still turn to TCP.
+    pub(super) async fn settle_unix(&self, mut stream: Private<UnixStream>) -> Outcome {
+        if self.leads() {
+            let _proposal = self.proposal.lock().await;
+            let segment = create_segment(self.directory.ranks_on_host())?;
+            let link = ShmLink::new(duplicate(&stream)?, segment.try_clone()?, true)?;
+            let proposed = handover::send(&stream, AGREE, segment.as_fd()).await;
+            drop(segment);
+            hear_reply(proposed, &mut stream).await?;
+            Ok(Box::new(link))
+        } else {
+            let (word, segment) = handover::receive(&stream).await?;
+            interpret(word, &mut stream).await?;
+            let socket = duplicate(&stream)?;
+            let segment = segment.ok_or_else(|| io::Error::other("no shared memory came"))?;
+            let link = ShmLink::new(socket, segment, false)?;
+            stream.write_u8(AGREE).await?;
+            Ok(Box::new(link))
+        }
     }
+}
+
+fn duplicate(stream: &UnixStream) -> io::Result<Private<std::os::unix::net::UnixStream>> {
+    Ok(Private::new(stream.as_fd().try_clone_to_owned()?.into()))
 }
 
 /// Tells the peer why this rank cannot keep the connection.
@@ -85,6 +107,17 @@ pub(super) async fn decline(mut stream: impl AsyncWrite + Unpin) -> io::Error {
     // A peer that has gone needs no reason.
     let _ = stream.write_all(&[&[OUT_OF_DESCRIPTORS][..], &limit.to_le_bytes()].concat()).await;
     descriptors::used_up("this rank", limit)
+}
+
+/// A peer that declined may have closed before the proposal left, and its reason is still there.
+async fn hear_reply(
+    proposed: io::Result<()>,
+    stream: &mut (impl AsyncRead + Unpin),
+) -> io::Result<()> {
+    match proposed {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        _ => hear_agreement(stream).await,
+    }
 }
 
 async fn hear_agreement(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
