@@ -1,13 +1,28 @@
 //! How the ranks of a job find each other.
+//!
+//! `launcher` chooses a [`Bootstrap`], and `join` uses it to agree on a secret and trade addresses.
 
+mod join;
 mod launcher;
+mod pmi;
+mod pmix;
+mod rendezvous;
+mod slurm;
+mod torchrun;
 
+use std::fmt::Display;
+use std::io;
 use std::sync::Arc;
 
+use allhands_algorithms::Ranks;
 use async_trait::async_trait;
 
+pub(crate) use self::join::{Joined, join};
 pub use self::launcher::Launcher;
-use crate::Result;
+use crate::{Error, Result};
+
+/// The most bytes that one rank gives to one [`Bootstrap::allgather`].
+const MAX_PIECE: usize = 64 << 10;
 
 /// A way for the ranks of a job to exchange a little data before they have links.
 ///
@@ -27,8 +42,8 @@ pub trait Bootstrap: Send {
     /// secret for the job. If not, ranks on several hosts need one from their settings.
     fn is_private(&self) -> bool;
 
-    /// Returns every rank's bytes, in rank order. All ranks make the same few calls, each with at
-    /// most a few KiB.
+    /// Returns every rank's bytes, in rank order. All ranks make the same few calls, each with
+    /// usually a few hundred bytes and at most 64 KiB.
     async fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>>;
 
     /// Called after the last `allgather`, to release whatever the exchange held.
@@ -39,3 +54,49 @@ pub trait Bootstrap: Send {
 
 /// A user's bootstrap, which the clones of a `Config` take turns to use.
 pub(crate) type SharedBootstrap = Arc<tokio::sync::Mutex<dyn Bootstrap>>;
+
+/// A process's part in its job.
+#[derive(Clone, Copy)]
+struct Place {
+    rank: usize,
+    size: usize,
+}
+
+/// A built-in bootstrap, ready for use.
+struct Channel {
+    bootstrap: Box<dyn Bootstrap>,
+    /// Whether the ranks met on loopback, which shows that they share it.
+    is_loopback: bool,
+}
+
+impl Channel {
+    fn new(bootstrap: impl Bootstrap + 'static) -> Self {
+        Self { bootstrap: Box::new(bootstrap), is_loopback: false }
+    }
+}
+
+fn needs_secret(because: impl Display) -> Error {
+    Error::startup(format!(
+        "{because}, so the job needs a secret: give every rank the same ALLHANDS_SECRET, as with \
+         `export ALLHANDS_SECRET=$(openssl rand -hex 32)` before launching"
+    ))
+}
+
+/// Shows the first few of any number of ranks.
+fn list_ranks(mut ranks: impl Iterator<Item = usize>) -> String {
+    const SHOWN: usize = 64;
+    let first: Vec<_> = ranks.by_ref().take(SHOWN).collect();
+    match ranks.count() {
+        0 => Ranks(&first).to_string(),
+        more => format!("{} and {more} more", Ranks(&first)),
+    }
+}
+
+/// Runs a call that may block for ever. Unlike with `spawn_blocking`, no runtime's shutdown waits.
+async fn on_thread<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new()
+        .name("allhands-start".into())
+        .spawn(|| drop(sender.send(call())))?;
+    receiver.await.map_err(io::Error::other)
+}

@@ -88,6 +88,17 @@ pub(crate) struct Address {
     pub(crate) port: u16,
 }
 
+impl Address {
+    pub(crate) fn of(ip: IpAddr, port: u16) -> Self {
+        Self { host: ip.to_string(), port }
+    }
+
+    /// Whether it means this machine wherever it is read.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+}
+
 impl Value for Address {
     fn parse(text: &[u8]) -> Result<Self, Expected> {
         let text = String::parse(text)?.to_lowercase();
@@ -96,7 +107,7 @@ impl Value for Address {
         };
         let address =
             match text.parse::<SocketAddr>() {
-                Ok(address) => Some(Self { host: address.ip().to_string(), port: address.port() }),
+                Ok(address) => Some(Self::of(address.ip(), address.port())),
                 Err(_) => text.split_once(':').filter(|(host, _)| is_name(host)).and_then(
                     |(host, port)| Some(Self { host: host.into(), port: port.parse().ok()? }),
                 ),
