@@ -2,13 +2,15 @@
 
 mod admission;
 mod cards;
+mod exhaustion;
+mod hosts;
 mod linking;
 
 use std::future::poll_fn;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::{Listeners, Network, Options};
+use super::{Listeners, Network, Options, Secret};
 use crate::{CallId, Fabric, Header, Kind, Link, LinkKind, Rank, Tag};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -33,7 +35,10 @@ fn join<const N: usize>(listeners: [Listeners; N]) -> [Network; N] {
 }
 
 fn job<const N: usize>(transports: &[LinkKind]) -> [Network; N] {
-    join(std::array::from_fn(|rank| Listeners::bind(options(rank, N, transports)).unwrap()))
+    // Another test may take over the port of a rank that this one drops.
+    let secret = Secret::generate().unwrap();
+    let options = |rank| Options { secret: secret.clone(), ..options(rank, N, transports) };
+    join(std::array::from_fn(|rank| Listeners::bind(options(rank)).unwrap()))
 }
 
 /// Fails a test that would otherwise hang.
