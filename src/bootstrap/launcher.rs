@@ -26,10 +26,12 @@ pub enum Launcher {
 /// The variables that give each launcher away. One launcher often runs within another and inherits
 /// its variables, so those that are usually the inner one come first.
 const SIGNS: &[(&[&str], Launcher)] = &[
-    (&["RANK", "WORLD_SIZE", "MASTER_ADDR"], Launcher::Torchrun),
+    (&["TORCHELASTIC_RUN_ID"], Launcher::Torchrun),
+    (&["PMIX_RANK", "OMPI_COMM_WORLD_SIZE"], Launcher::Pmix),
     (&["PMI_FD"], Launcher::Pmi),
     (&["PMIX_RANK"], Launcher::Pmix),
     (&["SLURM_STEP_NUM_TASKS"], Launcher::Slurm),
+    (&["RANK", "WORLD_SIZE", "MASTER_ADDR"], Launcher::Torchrun),
     (&["JOB_COMPLETION_INDEX"], Launcher::Kubernetes),
 ];
 
