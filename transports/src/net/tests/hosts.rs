@@ -80,6 +80,9 @@ async fn link_up(hosts: &[Host; 2], networks: [Network; 2]) -> [Box<dyn Link>; 2
     let (mut near, mut far) = (near.unwrap(), far.unwrap());
     say(&mut *near, b"hello");
     assert_eq!(hear(&mut *far).unwrap(), b"hello");
+    // The reply carries the acknowledgement, which leaves the near end truly idle.
+    say(&mut *far, b"welcome");
+    assert_eq!(hear(&mut *near).unwrap(), b"welcome");
     [near, far]
 }
 
