@@ -1,6 +1,6 @@
 //! Turns a bootstrap into a network, in two allgathers: one for the secret, one for the addresses.
 
-use allhands_transports::net::{self, Card, Listeners, Secret};
+use allhands_transports::net::{self, Card, Host, Listeners, Secret};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +23,7 @@ const ALONE: Joined = Joined { rank: 0, size: 1, network: None };
 struct Hello {
     rank: usize,
     size: usize,
-    /// Equal on ranks that share a loopback interface.
-    host: Option<String>,
+    host: Host,
     has_secret: bool,
     /// From rank 0, random text that makes this run's secret its own.
     salt: String,
@@ -34,10 +33,10 @@ struct Hello {
 pub(crate) async fn join(settings: &Settings) -> Result<Joined> {
     let joining = async {
         if let Some(custom) = &settings.bootstrap {
-            return join_by(&mut *custom.lock().await, false, settings).await;
+            return join_by(&mut *custom.lock().await, settings).await;
         }
         match launcher::open(settings).await? {
-            Some(mut open) => join_by(&mut *open.bootstrap, open.is_loopback, settings).await,
+            Some(mut bootstrap) => join_by(&mut *bootstrap, settings).await,
             None => Ok(ALONE),
         }
     };
@@ -52,22 +51,18 @@ pub(crate) async fn join(settings: &Settings) -> Result<Joined> {
     })
 }
 
-async fn join_by(
-    bootstrap: &mut dyn Bootstrap,
-    is_loopback: bool,
-    settings: &Settings,
-) -> Result<Joined> {
+async fn join_by(bootstrap: &mut dyn Bootstrap, settings: &Settings) -> Result<Joined> {
     let (rank, size) = (bootstrap.rank(), bootstrap.size());
     check_place(rank, size)?;
     if size == 1 {
         return bootstrap.finish().await.map(|()| ALONE);
     }
     let salt = if rank == 0 { Secret::generate_text().map_err(Error::startup)? } else { "".into() };
-    let hello = Hello { rank, size, host: host(), has_secret: settings.secret.is_some(), salt };
+    let host = Host::here().map_err(Error::startup)?;
+    let hello = Hello { rank, size, host, has_secret: settings.secret.is_some(), salt };
     let hellos = allgather(bootstrap, &hello).await?;
     check_places(&hellos)?;
-    let loopback_only =
-        is_loopback || hello.host.is_some() && hellos.iter().all(|other| other.host == hello.host);
+    let loopback_only = hellos.iter().all(|other| other.host == host);
     let secret = job_secret(&hellos, loopback_only || bootstrap.is_private(), settings)?;
 
     let listeners = Listeners::bind(net::Options {
@@ -142,9 +137,52 @@ fn job_secret(hellos: &[Hello], salt_will_do: bool, settings: &Settings) -> Resu
     }
 }
 
-/// Names this kernel and network namespace. Clones of one virtual machine differ only in host name.
-fn host() -> Option<String> {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    let namespace = std::fs::read_link("/proc/thread-self/ns/net").ok()?;
-    Some(format!("{boot}{}{:?}", namespace.display(), rustix::system::uname().nodename()))
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use async_trait::async_trait;
+
+    use super::*;
+    use crate::Config;
+
+    /// Rank 0 of 2, whose allgather is a function of its own piece, or never ends.
+    struct Faulty(fn(Vec<u8>) -> Option<Vec<Vec<u8>>>);
+
+    #[async_trait]
+    impl Bootstrap for Faulty {
+        fn rank(&self) -> usize {
+            0
+        }
+
+        fn size(&self) -> usize {
+            2
+        }
+
+        fn is_private(&self) -> bool {
+            true
+        }
+
+        async fn allgather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+            match self.0(mine.to_vec()) {
+                Some(pieces) => Ok(pieces),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_faulty_bootstrap_is_an_error() {
+        for (bootstrap, expected) in [
+            (Faulty(|mine| Some(vec![mine])), "returned 1 entries: expected 2"),
+            (Faulty(|mine| Some(vec![mine, vec![0xff]])), "what rank 1 sent cannot be read"),
+            (Faulty(|mine| Some(vec![mine; 2])), "rank 0 of 2: expected rank 1 of 2"),
+            (Faulty(|_| None), "timed out after 60s"),
+        ] {
+            let config =
+                Config::new().bootstrap(bootstrap).startup_timeout(Duration::from_secs(60));
+            let message = join(&config.resolve().unwrap()).await.err().unwrap().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
 }

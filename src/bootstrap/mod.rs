@@ -63,17 +63,7 @@ struct Place {
 }
 
 /// A built-in bootstrap, ready for use.
-struct Channel {
-    bootstrap: Box<dyn Bootstrap>,
-    /// Whether the ranks met on loopback, which shows that they share it.
-    is_loopback: bool,
-}
-
-impl Channel {
-    fn new(bootstrap: impl Bootstrap + 'static) -> Self {
-        Self { bootstrap: Box::new(bootstrap), is_loopback: false }
-    }
-}
+type Channel = Box<dyn Bootstrap>;
 
 fn needs_secret(because: impl Display) -> Error {
     Error::startup(format!(

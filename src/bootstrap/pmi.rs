@@ -27,7 +27,7 @@ pub(super) async fn open(place: Place) -> Result<Channel> {
         ));
     }
     let number: u16 = Launcher::Pmi.require("PMI_FD")?;
-    Pmi::new(number.into(), place).await.map(Channel::new).map_err(failed)
+    Ok(Box::new(Pmi::new(number.into(), place).await.map_err(failed)?))
 }
 
 fn failed(error: io::Error) -> Error {

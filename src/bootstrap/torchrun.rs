@@ -34,9 +34,9 @@ pub(super) async fn open(settings: &Settings, place: Place) -> Result<Channel> {
     if variable("TORCHELASTIC_USE_AGENT_STORE").as_deref() == Some("True") {
         let stream = TcpStream::connect((address.host.as_str(), address.port)).await;
         let store = async { Store::new(stream?, place, prefix).await }.await;
-        return store.map(Channel::new).map_err(|error| {
+        return Ok(Box::new(store.map_err(|error| {
             Error::startup(format!("cannot reach torchrun's store at {address}: {error}"))
-        });
+        })?));
     }
     // There is no store, and the port is free for rank 0.
     if variable("LOCAL_WORLD_SIZE") == Some(place.size.to_string()) {

@@ -18,7 +18,7 @@ pub(super) async fn open(settings: &Settings) -> Result<Channel> {
     let path = settings.pmix_library.clone().unwrap_or(LIBRARY.into());
     let client = blocking(move || Client::connect(&path)).await?;
     let place = Place { rank: client.rank(), size: blocking(move || client.job_size()).await? };
-    Ok(Channel::new(Pmix { client, place: Launcher::Pmix.confirm(place, settings)? }))
+    Ok(Box::new(Pmix { client, place: Launcher::Pmix.confirm(place, settings)? }))
 }
 
 /// Every PMIx call blocks.

@@ -23,13 +23,12 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    /// Also returns whether the leader listens on loopback.
-    pub(super) async fn meet(terms: &Terms) -> Result<(Self, bool)> {
+    pub(super) async fn meet(terms: &Terms) -> Result<Self> {
         let (leader, is_loopback) = join(terms).await?;
         let place = Place { rank: terms.identity.rank, size: terms.size };
         let mut follower = Self { place, leader, parent: None, children: Vec::new() };
         follower.build_tree(terms, is_loopback).await?;
-        Ok((follower, is_loopback))
+        Ok(follower)
     }
 
     async fn build_tree(&mut self, terms: &Terms, is_loopback: bool) -> Result<()> {
@@ -101,7 +100,7 @@ impl Bootstrap for Follower {
     }
 }
 
-/// Applies until the leader is there and has everyone.
+/// Applies until the leader is there and has everyone. Also says whether it listened on loopback.
 async fn join(terms: &Terms) -> Result<(Connection, bool)> {
     let address = &terms.address;
     let mut backoff = Backoff::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use allhands_transports::net::{AcceptError, Acceptor, HandshakeError};
+use allhands_transports::net::{AcceptError, Acceptor, HandshakeError, raise_limit};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
@@ -41,6 +41,7 @@ struct Meeting<'a> {
 
 /// The connections of all followers in rank order. The listener is closed by the time it returns.
 pub(super) async fn hold(terms: &Terms) -> Result<Vec<Connection>> {
+    raise_limit();
     let mut meeting = Meeting {
         terms,
         deadline: terms.deadline,

@@ -60,11 +60,9 @@ pub(super) async fn meet(
     let secret = Secret::from([job.as_bytes(), passphrase.unwrap_or_default()].concat());
     let identity = Identity { secret, epoch: settings.epoch, purpose: Purpose::Rendezvous, rank };
     let terms = Terms { address, identity, size, is_loopback, deadline };
-    Ok(if rank == 0 {
-        Channel { bootstrap: Box::new(Leader::meet(&terms).await?), is_loopback }
-    } else {
-        let (follower, is_loopback) = Follower::meet(&terms).await?;
-        Channel { bootstrap: Box::new(follower), is_loopback }
+    Ok(match rank {
+        0 => Box::new(Leader::meet(&terms).await?),
+        _ => Box::new(Follower::meet(&terms).await?),
     })
 }
 

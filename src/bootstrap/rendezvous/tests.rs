@@ -35,10 +35,9 @@ impl Site {
     /// Meets, and checks two allgathers whose pieces carry `mark`.
     async fn take_part(&self, config: Config, rank: usize, size: usize, mark: u8) {
         let mut channel = self.meet_with(config, rank, size).await.unwrap();
-        assert!(channel.is_loopback);
         for round in 0..2 {
             let piece = |rank: usize| [&[mark, round][..], &rank.to_le_bytes()].concat();
-            let table = channel.bootstrap.allgather(&piece(rank)).await.unwrap();
+            let table = channel.allgather(&piece(rank)).await.unwrap();
             assert_eq!(table, (0..size).map(piece).collect::<Vec<_>>());
         }
     }
@@ -191,7 +190,7 @@ async fn a_rank_lost_during_an_allgather_is_named_on_all_others() {
     let (site, size) = (Site::new(), FAN_OUT + 4);
     let mut channels = join_all((0..size).map(|rank| site.meet(rank, size))).await;
     drop(channels.remove(5));
-    let gather = |channel: Result<Channel>| async { channel?.bootstrap.allgather(&[]).await };
+    let gather = |channel: Result<Channel>| async { channel?.allgather(&[]).await };
     for outcome in join_all(channels.into_iter().map(gather)).await {
         assert_fails(outcome, "rank 5 was lost");
     }

@@ -69,14 +69,15 @@ impl Card {
 
 /// One network namespace of one running kernel: the reach of loopback and of abstract sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Host {
+pub struct Host {
     /// The kernel's boot id.
     pub(super) machine: [u8; 16],
     pub(super) namespace: u64,
 }
 
 impl Host {
-    pub(super) fn here() -> io::Result<Self> {
+    /// The calling thread's.
+    pub fn here() -> io::Result<Self> {
         const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
         const NAMESPACE: &str = "/proc/thread-self/ns/net";
         let text = fs::read_to_string(BOOT_ID).map_err(|error| context(BOOT_ID, error))?;

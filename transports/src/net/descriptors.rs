@@ -24,7 +24,7 @@ pub(super) fn limit() -> u64 {
 }
 
 /// Raises the soft limit to the hard one. A process that may not still works within the old limit.
-pub(super) fn raise_limit() {
+pub fn raise_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::debug!(%error, "could not raise the limit on open files");

@@ -20,8 +20,8 @@ mod settle;
 pub(crate) mod tests;
 
 pub use acceptor::{AcceptError, Acceptor, HANDSHAKE_TIMEOUT, Listener, MAX_PENDING_HANDSHAKES};
-pub use card::Card;
-pub use descriptors::name_the_limit;
+pub use card::{Card, Host};
+pub use descriptors::{name_the_limit, raise_limit};
 pub use handshake::{Greeting, HandshakeError, Identity, PROTOCOL_VERSION, Purpose};
 pub use listeners::{Listeners, Options};
 pub use network::Network;
