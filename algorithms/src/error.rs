@@ -19,7 +19,7 @@ pub enum Error {
         /// The lost rank.
         rank: usize,
         /// The call that needed it.
-        call: Signature,
+        call: Box<Signature>,
         /// How its loss showed.
         reason: String,
     },
@@ -44,7 +44,7 @@ pub enum Error {
         /// The rank that gave up.
         rank: usize,
         /// The call.
-        call: Signature,
+        call: Box<Signature>,
         /// Why it did.
         reason: String,
     },
@@ -60,7 +60,7 @@ pub enum Error {
         /// The ranks that had not reached the call, or did not answer.
         ranks: Vec<usize>,
         /// The call.
-        call: Signature,
+        call: Box<Signature>,
         /// How long it had stalled.
         waited: Duration,
         /// This rank's last few calls on the communicator, oldest first.

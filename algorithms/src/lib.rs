@@ -1,16 +1,37 @@
-//! CallKind algorithms, the primitives that they are written on, and reduction kernels.
+//! Collective algorithms, the primitives that they are written on, and reduction kernels.
 //!
 //! Programs use the `allhands` crate, which re-exports what is here.
 
+pub mod allgather;
+pub mod allreduce;
+pub mod barrier;
+mod basic;
+pub mod bcast;
+mod blocks;
+mod call;
+mod context;
 mod element;
 mod error;
+mod module;
 pub mod op;
+pub mod peers;
 mod reducer;
 mod signature;
+mod table;
+mod team;
+mod tuned;
 
+pub use basic::Basic;
+pub use blocks::{Blocks, disjoint};
+pub use call::*;
+pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Triggered};
 pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};
+pub use module::{Module, Next, Plan, Stage};
 pub use num_complex::Complex;
 pub use reducer::Reducer;
 pub use signature::{CallKind, Name, Signature};
+pub use table::{ALGORITHMS, Algorithm};
+pub use team::{Placement, Team};
+pub use tuned::Tuned;

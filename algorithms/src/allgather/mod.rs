@@ -1,0 +1,5 @@
+//! Allgather algorithms.
+
+mod ring;
+
+pub use ring::ring;

@@ -1,0 +1,18 @@
+use super::folded;
+use crate::peers::{Fold, distances};
+use crate::{Allreduce, Context, Result};
+
+/// Each round, a rank swaps all that it has with the rank across one more dimension of a hypercube.
+///
+/// That is log2 P rounds of the whole buffer: the fewest rounds, so the best for small data. Both
+/// ranks of a pair combine the same operands in the same order, and so get the same bits.
+pub async fn recursive_doubling(ctx: Context<'_>, call: Allreduce<'_>) -> Result<()> {
+    let (Allreduce { data, reducer }, fold) = (call, Fold::new(ctx.size()));
+    folded(ctx, fold, data, reducer, async move |corner, data| {
+        for distance in distances(fold.corners) {
+            ctx.exchange_reduce(fold.rank(corner ^ distance), data, reducer).await?;
+        }
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,7 @@
+//! Barrier algorithms.
+
+mod dissemination;
+mod hypercube;
+
+pub use dissemination::dissemination;
+pub use hypercube::hypercube;

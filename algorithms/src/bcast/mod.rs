@@ -1,0 +1,5 @@
+//! Broadcast algorithms.
+
+mod knomial;
+
+pub use knomial::knomial;

@@ -1,0 +1,49 @@
+//! How a buffer is divided among ranks.
+
+use std::ops::Range;
+
+/// The byte range of each rank's block in a buffer. Blocks lie in rank order with no gaps.
+#[derive(Clone, Copy, Debug)]
+pub enum Blocks<'a> {
+    /// Every block has this many bytes.
+    Even(usize),
+    /// Where each block starts, and then where the last one ends.
+    Offsets(&'a [usize]),
+}
+
+impl Blocks<'_> {
+    /// Where `rank`'s block starts. For one past the last rank, that is the end of the buffer.
+    #[inline]
+    pub fn start(self, rank: usize) -> usize {
+        match self {
+            Self::Even(length) => rank * length,
+            Self::Offsets(offsets) => offsets[rank],
+        }
+    }
+
+    /// The block of `rank`.
+    #[inline]
+    pub fn of(self, rank: usize) -> Range<usize> {
+        self.span(rank..rank + 1)
+    }
+
+    /// The blocks of `ranks`, together.
+    #[inline]
+    pub fn span(self, ranks: Range<usize>) -> Range<usize> {
+        self.start(ranks.start)..self.start(ranks.end)
+    }
+}
+
+/// Two disjoint parts of `data`: one to send and one to receive into.
+///
+/// # Panics
+/// If the ranges overlap or reach beyond `data`.
+#[inline]
+pub fn disjoint(
+    data: &mut [u8],
+    first: Range<usize>,
+    second: Range<usize>,
+) -> (&mut [u8], &mut [u8]) {
+    let [first, second] = data.get_disjoint_mut([first, second]).expect("blocks do not overlap");
+    (first, second)
+}

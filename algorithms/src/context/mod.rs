@@ -1,0 +1,98 @@
+//! What an algorithm works with: its ranks, and the primitives.
+
+mod reduce;
+mod state;
+mod transfer;
+mod trigger;
+
+use futures::future::BoxFuture;
+
+pub use self::reduce::Operand;
+pub use self::state::CallState;
+pub use self::trigger::{Counted, Counter, Trigger, Triggered};
+use crate::{Call, Error, Result, Team};
+
+/// One rank's part in one collective call.
+///
+/// An algorithm is an `async fn` over a context. Its primitives are futures that do nothing until
+/// polled, and they compose with `join` and its kin. Messages between two ranks match in the order
+/// in which their sends and receives are first polled, separately for each [`step`](Self::step).
+/// Dropping a transfer that has begun fails the call.
+///
+/// A closure that is lent bytes runs while the rank's links are locked, so it must be brief and
+/// must not call into allhands.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    state: &'a CallState<'a>,
+    team: &'a Team,
+    step: u16,
+}
+
+impl<'a> Context<'a> {
+    /// This rank's number.
+    #[inline]
+    pub fn rank(self) -> usize {
+        self.team.rank()
+    }
+
+    /// How many ranks take part.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.team.size()
+    }
+
+    /// The ranks that take part.
+    #[inline]
+    pub fn team(self) -> &'a Team {
+        self.team
+    }
+
+    /// Whether all of the communicator's ranks take part, in its own numbering.
+    #[inline]
+    pub fn is_whole(self) -> bool {
+        std::ptr::eq(self.team, self.state.team)
+    }
+
+    /// The same call, among some of its ranks.
+    #[must_use]
+    pub fn within<'b>(self, team: &'b Team) -> Context<'b>
+    where
+        'a: 'b,
+    {
+        Context { state: self.state, team, step: self.step }
+    }
+
+    /// The same call, with messages that match only those of the same `step`. Transfers need steps
+    /// only if two ranks may start them in different orders. Steps count modulo 65,536.
+    #[inline]
+    #[must_use]
+    pub fn step(self, step: usize) -> Self {
+        Self { step: step as u16, ..self }
+    }
+
+    /// Runs a whole collective as a part of this call, by whichever module serves it.
+    #[inline]
+    pub fn run(self, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
+        self.state.chain.run(self, call)
+    }
+
+    /// Checks that `rank`, which the caller knows as its `role`, is one of the context's.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](Error::InvalidArgument) if it is not.
+    #[inline]
+    pub fn check_rank(self, role: &str, rank: usize) -> Result<()> {
+        self.job_rank(role, rank).map(drop)
+    }
+
+    #[inline]
+    fn job_rank(self, role: &str, rank: usize) -> Result<usize> {
+        self.team.members().get(rank).ok_or_else(|| self.out_of_range(role, rank))
+    }
+
+    #[cold]
+    fn out_of_range(self, role: &str, rank: usize) -> Error {
+        let (call, last) = (self.state.signature.kind(), self.size() - 1);
+        Error::invalid(format!("{call}: {role} {rank} is out of range: expected 0 to {last}"))
+    }
+}

@@ -1,0 +1,144 @@
+//! Primitives that reduce straight out of the link's memory.
+
+use allhands_transports::Limits;
+
+use super::Context;
+use crate::{Reducer, Result};
+
+/// Which operand the arriving data is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// The left one: it stands for lower ranks than this rank's data does.
+    Lower,
+    /// The right one.
+    Higher,
+}
+
+impl Operand {
+    #[inline]
+    fn fold(self, reducer: &dyn Reducer, own: &mut [u8], theirs: &[u8]) {
+        match self {
+            Self::Lower => reducer.prepend(own, theirs),
+            Self::Higher => reducer.append(own, theirs),
+        }
+    }
+}
+
+/// Recuts a message's pieces at element boundaries, for widths that do not divide the link's grain.
+struct Elements {
+    width: usize,
+    partial: Vec<u8>,
+}
+
+impl Elements {
+    #[inline]
+    fn of(reducer: &dyn Reducer) -> Self {
+        Self { width: reducer.width(), partial: Vec::new() }
+    }
+
+    #[inline]
+    fn are_never_cut(&self) -> bool {
+        self.width.is_power_of_two() && self.width <= Limits::GRAIN
+    }
+
+    #[inline]
+    fn feed(&mut self, mut at: usize, mut piece: &[u8], mut visit: impl FnMut(usize, &[u8])) {
+        if self.are_never_cut() {
+            return visit(at, piece);
+        }
+        if !self.partial.is_empty() {
+            let (head, rest) = piece.split_at(piece.len().min(self.width - self.partial.len()));
+            self.partial.extend_from_slice(head);
+            (at, piece) = (at + head.len(), rest);
+            if self.partial.len() == self.width {
+                visit(at - self.width, &self.partial);
+                self.partial.clear();
+            }
+        }
+        let (whole, tail) = piece.split_at(piece.len() - piece.len() % self.width);
+        visit(at, whole);
+        self.partial.extend_from_slice(tail);
+    }
+}
+
+impl Context<'_> {
+    /// The operand that `peer`'s own data is, beside this rank's.
+    #[inline]
+    pub fn operand_of(self, peer: usize) -> Operand {
+        if peer < self.rank() { Operand::Lower } else { Operand::Higher }
+    }
+
+    /// As [`recv_with`](Self::recv_with), with pieces that hold whole elements of `reducer`.
+    #[inline]
+    pub fn recv_elements(
+        self,
+        peer: usize,
+        length: usize,
+        reducer: &dyn Reducer,
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> impl Future<Output = Result<()>> {
+        let mut elements = Elements::of(reducer);
+        self.recv_with(peer, length, move |at, piece| elements.feed(at, piece, &mut visit))
+    }
+
+    /// Receives as many bytes as `data` has, and reduces them into it as the `theirs` operand.
+    #[inline]
+    pub fn recv_reduce(
+        self,
+        peer: usize,
+        data: &mut [u8],
+        reducer: &dyn Reducer,
+        theirs: Operand,
+    ) -> impl Future<Output = Result<()>> {
+        self.recv_elements(peer, data.len(), reducer, move |at, piece| {
+            theirs.fold(reducer, &mut data[at..][..piece.len()], piece);
+        })
+    }
+
+    /// Leaves both this rank and `peer` with the reduction of their `data`, the lower rank's first.
+    #[inline]
+    pub fn exchange_reduce(
+        self,
+        peer: usize,
+        data: &mut [u8],
+        reducer: &dyn Reducer,
+    ) -> impl Future<Output = Result<()>> {
+        let (mut elements, theirs) = (Elements::of(reducer), self.operand_of(peer));
+        self.exchange_at(peer, data, move |data, at, piece| {
+            elements.feed(at, piece, |at, piece| {
+                theirs.fold(reducer, &mut data[at..][..piece.len()], piece)
+            });
+        })
+    }
+
+    /// Has the effect of [`exchange_reduce`](Self::exchange_reduce) on `lent` and `kept` together,
+    /// with half the arithmetic: `peer` reduces `lent`, which is its own `kept`, and the reverse.
+    pub async fn round_trip_reduce(
+        self,
+        peer: usize,
+        lent: &mut [u8],
+        kept: &mut [u8],
+        reducer: &dyn Reducer,
+    ) -> Result<()> {
+        let theirs = self.operand_of(peer);
+        if !Elements::of(reducer).are_never_cut() {
+            // Half an element cannot be answered.
+            return Box::pin(async {
+                futures::try_join!(
+                    self.send(peer, lent),
+                    self.recv_reduce(peer, kept, reducer, theirs)
+                )?;
+                self.sendrecv(peer, kept, peer, lent).await
+            })
+            .await;
+        }
+        let answer = self.answer(peer, kept.len(), |at, piece| {
+            let own = &mut kept[at..][..piece.len()];
+            match theirs {
+                Operand::Lower => reducer.combine_both(piece, own),
+                Operand::Higher => reducer.combine_both(own, piece),
+            }
+        });
+        futures::try_join!(self.ask(peer, lent), answer).map(drop)
+    }
+}

@@ -1,0 +1,108 @@
+//! What the primitives of one call share with whoever polls it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::task::Waker;
+
+use allhands_transports::{Branch, Fault, Operation};
+
+use super::Context;
+use crate::{CallKind, Error, Next, Signature, Team};
+
+/// A call under way, as its driver sees it. Programs do not need this.
+pub struct CallState<'a> {
+    pub(super) operation: Operation<'a>,
+    pub(super) signature: &'a Signature,
+    pub(super) team: &'a Team,
+    pub(super) chain: Next<'a>,
+    /// Identifies the waker that the driver polls with.
+    driver: AtomicPtr<()>,
+    /// A counter has moved since the driver last looked.
+    pub(super) counted: AtomicBool,
+}
+
+impl<'a> CallState<'a> {
+    /// The state of `operation`, a call with this `signature` among `team`.
+    #[inline]
+    pub fn new(
+        operation: Operation<'a>,
+        signature: &'a Signature,
+        team: &'a Team,
+        chain: Next<'a>,
+    ) -> Self {
+        Self {
+            operation,
+            signature,
+            team,
+            chain,
+            driver: AtomicPtr::default(),
+            counted: AtomicBool::new(false),
+        }
+    }
+
+    /// The context of the whole call.
+    #[inline]
+    pub fn context(&self) -> Context<'_> {
+        Context { state: self, team: self.team, step: 0 }
+    }
+
+    /// The call's side of the endpoint.
+    #[inline]
+    pub fn operation(&self) -> Operation<'a> {
+        self.operation
+    }
+
+    /// Promises to poll the call with `waker` whenever it can go on, so that primitives which are
+    /// given that same waker need not keep it.
+    #[inline]
+    pub fn drive_with(&self, waker: &Waker) {
+        self.driver.store(waker.data().cast_mut(), Relaxed);
+    }
+
+    /// Whether a trigger may have become due since the last time that this was asked.
+    #[inline]
+    pub fn take_counted(&self) -> bool {
+        let counted = self.counted.load(Relaxed);
+        self.counted.store(false, Relaxed);
+        counted
+    }
+
+    /// `waker`, unless it is the driver's own.
+    #[inline]
+    pub fn branch<'w>(&self, waker: &'w Waker) -> Branch<'w> {
+        (waker.data() != self.driver.load(Relaxed)).then_some(waker)
+    }
+
+    /// The error that `fault` is to the caller.
+    #[cold]
+    pub fn error(&self, fault: Fault) -> Error {
+        let own = self.signature;
+        let local = |rank| self.team.members().position(rank).unwrap_or(rank);
+        let call = Box::new(*own);
+        match fault {
+            Fault::Lost { rank, reason } => Error::PeerLost { rank: local(rank), call, reason },
+            Fault::Cancelled { rank, reason } => {
+                Error::Cancelled { rank: local(rank), call, reason }
+            }
+            Fault::Mismatch { ranks, tags } => {
+                let calls = Box::new(tags.map(|tag| Signature::unpack(tag, own)));
+                Error::Mismatch { ranks: ranks.map(local), calls }
+            }
+            Fault::Length { ranks, lengths: [sent, expected] } => {
+                let message = |kind, bytes| Signature::new(kind).of::<u8>().count(bytes);
+                let calls = [message(CallKind::Send, sent), message(CallKind::Recv, expected)];
+                Error::Mismatch { ranks: ranks.map(local), calls: Box::new(calls) }
+            }
+            Fault::Timeout { late, waited } => {
+                let earlier = self.operation.earlier_tags().into_iter();
+                let recent = earlier.map(|tag| Signature::unpack(tag, own)).collect();
+                Error::Timeout {
+                    ranks: late.into_iter().map(local).collect(),
+                    call,
+                    waited,
+                    recent,
+                }
+            }
+        }
+    }
+}

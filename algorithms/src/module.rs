@@ -1,0 +1,90 @@
+//! The chain of modules that a call goes down until one serves it.
+
+use async_trait::async_trait;
+use futures::future::{self, BoxFuture};
+
+use crate::{Algorithm, Call, Context, Error, Result, Shape};
+
+/// How a module will serve a call.
+#[derive(Clone, Copy, Debug)]
+pub enum Plan {
+    /// By one of the built-in algorithms.
+    Algorithm(&'static Algorithm),
+    /// By its own [`run`](Module::run), under this name in traces.
+    Own(&'static str),
+}
+
+impl Plan {
+    /// The name of the algorithm.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Algorithm(algorithm) => algorithm.name,
+            Self::Own(name) => name,
+        }
+    }
+}
+
+/// A component's part in one communicator. It serves any collectives that it likes.
+#[async_trait]
+pub trait Module: Send + Sync {
+    /// How this module would serve a call, or `None` to pass it down the chain. Every rank must give
+    /// the same answer, which it will if it looks only at `shape`.
+    fn plan(&self, shape: &Shape) -> Option<Plan>;
+
+    /// Serves a call that was planned as [`Plan::Own`]. It may hand the call, or parts of it, to
+    /// `next`.
+    async fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>, next: Next<'a>) -> Result<()> {
+        next.run(ctx, call).await
+    }
+}
+
+/// A module, with the name of the component that it came from.
+pub struct Stage {
+    /// The component's name.
+    pub name: String,
+    /// The component's priority in this communicator.
+    pub priority: u8,
+    /// The module.
+    pub module: Box<dyn Module>,
+}
+
+/// The rest of a chain, from the highest priority down.
+#[derive(Clone, Copy)]
+pub struct Next<'a>(pub &'a [Stage]);
+
+impl<'a> Next<'a> {
+    /// The first stage that will serve `shape`, its plan, and the chain below it.
+    #[inline]
+    pub fn plan(self, shape: &Shape) -> Option<(&'a Stage, Plan, Self)> {
+        let mut stages = self.0.iter().enumerate();
+        stages.find_map(|(at, stage)| {
+            Some((stage, stage.module.plan(shape)?, Self(&self.0[at + 1..])))
+        })
+    }
+
+    /// Runs `call` by the first module that will serve it.
+    #[inline]
+    pub fn run(self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
+        let shape = call.shape(ctx);
+        let Some((stage, plan, next)) = self.plan(&shape) else {
+            let error = Error::invalid(format!("no component serves {}", shape.kind));
+            return Box::pin(future::err(error));
+        };
+        if tracing::enabled!(target: "allhands", tracing::Level::DEBUG) {
+            trace(&shape, stage, plan);
+        }
+        match plan {
+            Plan::Algorithm(algorithm) => algorithm.run(ctx, call),
+            Plan::Own(_) => stage.module.run(ctx, call, next),
+        }
+    }
+}
+
+#[cold]
+fn trace(shape: &Shape, stage: &Stage, plan: Plan) {
+    let (Shape { kind, bytes, ranks, whole, .. }, algorithm) = (*shape, plan.name());
+    if whole {
+        tracing::Span::current().record("bytes", bytes).record("algorithm", algorithm);
+    }
+    tracing::debug!(target: "allhands", %kind, bytes, ranks, component = stage.name, algorithm, "selected");
+}

@@ -1,0 +1,82 @@
+//! The one list of algorithms.
+
+use std::fmt;
+
+use futures::future::{self, BoxFuture};
+
+use crate::{Call, CallKind, Context, Error, Result, Shape};
+use crate::{allgather, allreduce, barrier, bcast};
+
+/// One way to carry out one collective.
+pub struct Algorithm {
+    /// The collective.
+    pub kind: CallKind,
+    /// The name that settings and traces use.
+    pub name: &'static str,
+    applies: fn(&Shape) -> bool,
+    start: for<'a> fn(Context<'a>, Call<'a>) -> BoxFuture<'a, Result<()>>,
+}
+
+/// A row names its collective, its file, which is also its name, and what it needs of a call.
+macro_rules! algorithm {
+    ($kind:ident, $folder:ident::$name:ident, $applies:expr) => {
+        Algorithm {
+            kind: CallKind::$kind,
+            name: stringify!($name),
+            applies: $applies,
+            start: |ctx, call| match call {
+                Call::$kind(arguments) => Box::pin($folder::$name(ctx, arguments)),
+                _ => misapplied(CallKind::$kind),
+            },
+        }
+    };
+}
+
+/// Every algorithm. The first of each collective is its plainest, and applies to any call.
+pub static ALGORITHMS: &[Algorithm] = &[
+    algorithm!(Barrier, barrier::hypercube, always),
+    algorithm!(Barrier, barrier::dissemination, always),
+    algorithm!(Bcast, bcast::knomial, always),
+    algorithm!(Allreduce, allreduce::recursive_doubling, always),
+    algorithm!(Allreduce, allreduce::reduce_scatter_allgather, always),
+    algorithm!(Allgather, allgather::ring, always),
+];
+
+fn always(_: &Shape) -> bool {
+    true
+}
+
+#[cold]
+fn misapplied<'a>(kind: CallKind) -> BoxFuture<'a, Result<()>> {
+    Box::pin(future::err(Error::invalid(format!("an algorithm for {kind} was given another call"))))
+}
+
+impl Algorithm {
+    /// The algorithms of one collective, the plainest first.
+    pub fn of(kind: CallKind) -> impl Iterator<Item = &'static Self> {
+        ALGORITHMS.iter().filter(move |algorithm| algorithm.kind == kind)
+    }
+
+    /// The algorithm of one collective that has this name.
+    pub fn named(kind: CallKind, name: &str) -> Option<&'static Self> {
+        Self::of(kind).find(|algorithm| algorithm.name == name)
+    }
+
+    /// Whether it gives the right result for a call of this shape.
+    #[inline]
+    pub fn applies(&self, shape: &Shape) -> bool {
+        self.kind == shape.kind && (self.applies)(shape)
+    }
+
+    /// Carries out `call`, to which it must apply.
+    #[inline]
+    pub fn run<'a>(&self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
+        (self.start)(ctx, call)
+    }
+}
+
+impl fmt::Debug for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.kind, self.name)
+    }
+}
