@@ -29,6 +29,11 @@ impl Shared {
     pub fn lock(&self) -> Guard<'_> {
         Guard(self.endpoint.lock())
     }
+
+    /// Whether the lock comes free in time. It does not if this thread is the one that holds it.
+    pub fn can_lock_within(&self, patience: Duration) -> bool {
+        self.endpoint.try_lock_for(patience).is_some()
+    }
 }
 
 /// Access to an endpoint. Tasks are woken when it ends, outside the lock.

@@ -23,8 +23,9 @@ pub enum Attention {
 }
 
 impl Endpoint {
-    /// The peers that calls have asked for since the last time.
-    pub fn take_wanted(&mut self) -> Vec<Rank> {
+    /// The peers that calls have asked for since the last time. The next to do so wakes `engine`.
+    pub fn take_wanted(&mut self, engine: &Waker) -> Vec<Rank> {
+        self.waiting.engine = Some(engine.clone());
         std::mem::take(&mut self.peers.wanted)
     }
 
@@ -37,7 +38,6 @@ impl Endpoint {
         may_nap: bool,
         engine: &Waker,
     ) -> Attention {
-        self.waiting.engine = Some(engine.clone());
         let is_needed = self.waiting.has_sleepers() || !(self.waiting.active && may_nap);
         let mut more = false;
         for rank in self.peers.linked.clone() {
@@ -81,9 +81,14 @@ impl Endpoint {
         more
     }
 
-    /// Notes that the engine's next review is far off, so that a call that waits must wake it.
-    pub fn doze(&mut self) {
-        self.waiting.engine_dozes = true;
+    /// Notes whether the engine's next review is so far off that a call which waits must wake it.
+    pub fn set_dozing(&mut self, is_dozing: bool) {
+        self.waiting.engine_dozes = is_dozing;
+    }
+
+    /// Whether the engine was set to doze, and no call has waited since.
+    pub fn is_dozing(&self) -> bool {
+        self.waiting.engine_dozes
     }
 
     /// Fails all calls, present and future, that need a peer, and hands over the links.

@@ -35,7 +35,9 @@ pub enum Sweep {
     Again,
     /// Nothing for this call, and another is the watcher: it should follow.
     Watched,
-    /// Nothing for this call, and others need the thread.
+    /// Nothing for this call yet, but the links were not quiet.
+    Helped,
+    /// Nothing for anyone, and this call is now the followers' watcher.
     Shared,
     /// Nothing for anyone.
     Quiet,
@@ -165,11 +167,11 @@ impl Endpoint {
                 self.woken.extend(call.wakers.drain(..));
             }
             Sweep::Again
-        } else if more {
-            Sweep::Shared
+        } else if more || !self.woken.is_empty() {
+            Sweep::Helped
         } else if self.waiting.watcher.is_some() {
             Sweep::Watched
-        } else if for_followers || !self.woken.is_empty() {
+        } else if for_followers {
             Sweep::Shared
         } else {
             Sweep::Quiet

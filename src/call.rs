@@ -1,0 +1,143 @@
+//! A call, from taking its place in the order to its end.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use allhands_algorithms::{CallState, Context, Next, Signature};
+use allhands_transports::{ContextId, Operation, Scope, Ticket};
+use futures::future::BoxFuture;
+use pin_project::pin_project;
+use tracing::{Instrument, Span, field};
+
+use crate::communicator::Seat;
+use crate::ladder::Ladder;
+use crate::{Error, Result};
+
+/// The future of a collective call, which borrows its buffers for `'a`.
+///
+/// The call has its place in the communicator's order already, but moves data only while this is
+/// polled, so several are joined or awaited in the order that they were made.
+///
+/// # Errors
+/// Any collective may fail with one of these, each of which names the call and a rank:
+///
+/// | Error | Cause |
+/// |---|---|
+/// | [`PeerLost`](Error::PeerLost) | a rank that the call needs has died or left |
+/// | [`Mismatch`](Error::Mismatch) | ranks differ on the collective, type, count, operator or root |
+/// | [`Cancelled`](Error::Cancelled) | a rank dropped its future, or had a bad argument |
+/// | [`Timeout`](Error::Timeout) | a rank is late or frozen |
+///
+/// # Cancel safety
+/// Dropping this fails the one call with [`Error::Cancelled`] on the ranks that still needed this
+/// one. The communicator stays usable, and the output holds valid but unspecified values.
+#[pin_project]
+#[must_use = "dropping a collective cancels it"]
+pub struct Collective<'a, T = ()> {
+    #[pin]
+    future: BoxFuture<'a, Result<T>>,
+}
+
+impl<'a, T> Collective<'a, T> {
+    #[inline]
+    pub(crate) fn new(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
+        Self { future: Box::pin(future) }
+    }
+}
+
+impl<T> Future for Collective<'_, T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
+        self.project().future.poll(cx)
+    }
+}
+
+impl<T> fmt::Debug for Collective<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collective").finish_non_exhaustive()
+    }
+}
+
+/// A call that has begun. It is cancelled if it is dropped before it has ended.
+pub(crate) struct Begun {
+    scope: Arc<Scope<Seat>>,
+    ticket: Ticket,
+    signature: Signature,
+    has_ended: bool,
+}
+
+impl Begun {
+    #[inline]
+    pub(crate) fn new(scope: &Arc<Scope<Seat>>, ticket: Ticket, signature: Signature) -> Self {
+        Self { scope: scope.clone(), ticket, signature, has_ended: false }
+    }
+
+    #[inline]
+    pub(crate) fn operation(&self) -> Operation<'_> {
+        self.scope.operation(self.ticket)
+    }
+
+    /// A context that all ranks derive from this call, and from no other.
+    pub(crate) fn child_context(&self) -> ContextId {
+        let call = self.scope.call_id(self.ticket);
+        call.context.child(("call", call.sequence))
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> CallState<'_> {
+        let home = &self.scope.extra.home;
+        CallState::new(self.operation(), &self.signature, &home.team, Next(&home.chain))
+    }
+
+    /// Carries out the call as `body`.
+    #[inline]
+    pub(crate) async fn run<T>(mut self, body: impl AsyncFnOnce(Context<'_>) -> Result<T>) -> Result<T> {
+        let state = self.state();
+        let outcome = self.drive(&state, body(state.context())).await;
+        self.end(outcome.as_ref().err());
+        outcome
+    }
+
+    /// Polls a part of the call, with its links read and its span entered.
+    #[inline]
+    pub(crate) fn drive<F: Future>(&self, state: &CallState<'_>, part: F) -> impl Future<Output = F::Output> {
+        Ladder::new(state, self.scope.extra.home.engine.pace, part).instrument(self.span())
+    }
+
+    #[inline]
+    fn span(&self) -> Span {
+        tracing::debug_span!(
+            target: "allhands",
+            "collective",
+            call = %self.signature,
+            sequence = self.scope.call_id(self.ticket).sequence,
+            bytes = field::Empty,
+            algorithm = field::Empty,
+        )
+    }
+
+    /// Ends the call, and frees the peers that still need it if it failed.
+    #[inline]
+    pub(crate) fn end(&mut self, failure: Option<&Error>) {
+        self.has_ended = true;
+        match failure {
+            None => self.operation().end(),
+            Some(error @ (Error::InvalidArgument { .. } | Error::Other(_))) => self.operation().abort(false, error),
+            Some(error) => self.operation().abort(true, error),
+        }
+    }
+}
+
+impl Drop for Begun {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let reason = if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
+            self.operation().abort(false, &reason);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Broadcasts.
+
+use allhands_algorithms::{Bcast, Call, CallKind, Context, Signature};
+
+use super::Output;
+use crate::{Collective, Communicator, Element, Result};
+
+impl Communicator {
+    /// Overwrites every rank's `data` with `root`'s.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut data = [world.rank(); 2];
+    /// world.bcast(&mut data, 1).await?;
+    /// assert_eq!(data, [1, 1]);
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, and those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn bcast<'a, T: Element>(&self, data: &'a mut [T], root: usize) -> Collective<'a> {
+        let call = self.begin(bcast_signature(data, root));
+        Collective::new(call.run(async move |ctx| bcast(ctx, data, root).await))
+    }
+}
+
+#[inline]
+pub(super) fn bcast_signature<T>(data: &[T], root: usize) -> Signature {
+    Signature::new(CallKind::Bcast).of::<T>().count(data.len()).root(root)
+}
+
+#[inline]
+pub(super) async fn bcast<T: Element>(ctx: Context<'_>, data: &mut [T], root: usize) -> Result<()> {
+    ctx.check_rank("root", root)?;
+    let mut data = Output::new(data);
+    ctx.run(Call::Bcast(Bcast { data: data.bytes(), root })).await?;
+    data.commit()
+}

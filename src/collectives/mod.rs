@@ -1,0 +1,42 @@
+//! The communicator's collectives. Each checks its arguments, erases their types, and hands a
+//! [`Call`](allhands_algorithms::Call) to the chain of modules.
+
+mod broadcast;
+mod gathering;
+mod nonblocking;
+mod output;
+mod reduction;
+
+use allhands_algorithms::{Barrier, Call, CallKind, Signature};
+
+use self::output::Output;
+use crate::{Collective, Communicator, Error, Result};
+
+impl Communicator {
+    /// Finishes once every rank has called it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// world.barrier().await?;
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn barrier(&self) -> Collective<'static> {
+        let call = self.begin(Signature::new(CallKind::Barrier));
+        Collective::new(call.run(async |ctx| ctx.run(Call::Barrier(Barrier)).await))
+    }
+}
+
+/// Checks that the argument `name` of `kind` has the `expected` number of elements, for `reason`.
+#[inline]
+fn check_length(kind: CallKind, name: &str, length: usize, expected: usize, reason: &str) -> Result<()> {
+    if length == expected {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{kind}: `{name}` has {length} elements: expected {expected}, {reason}")))
+}

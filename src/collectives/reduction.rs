@@ -1,0 +1,93 @@
+//! Reductions of equally long buffers.
+
+use allhands_algorithms::{Allreduce, Call, CallKind, Context, Signature};
+
+use super::{Output, check_length};
+use crate::op::Op;
+use crate::{Collective, Communicator, Element, Result};
+
+impl Communicator {
+    /// Replaces each element of `data` with its reduction over all ranks. Every rank gets the same
+    /// bits.
+    ///
+    /// ```
+    /// use allhands::op::Sum;
+    ///
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut data = [1.0, world.rank() as f32];
+    /// world.allreduce(&mut data, Sum).await?;
+    /// assert_eq!(data, [3.0, 3.0]);
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    #[inline]
+    pub fn allreduce<'a, T: Element, O: Op<T> + 'a>(&self, data: &'a mut [T], op: O) -> Collective<'a> {
+        let call = self.begin(reduction_signature(CallKind::Allreduce, data, &op));
+        Collective::new(call.run(async move |ctx| allreduce(ctx, data, &op).await))
+    }
+
+    /// As [`allreduce`](Self::allreduce), but `input` stays whole, so a failed call can be retried.
+    ///
+    /// ```
+    /// use allhands::op::Max;
+    ///
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut highest = [0];
+    /// world.allreduce_into(&[world.rank()], &mut highest, Max).await?;
+    /// assert_eq!(highest, [2]);
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// The lengths differ, and those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn allreduce_into<'a, T: Element, O: Op<T> + 'a>(&self, input: &'a [T], output: &'a mut [T], op: O) -> Collective<'a> {
+        let call = self.begin(reduction_signature(CallKind::Allreduce, input, &op));
+        Collective::new(call.run(async move |ctx| {
+            check_length(CallKind::Allreduce, "output", output.len(), input.len(), "as many as `input`")?;
+            output.copy_from_slice(input);
+            allreduce(ctx, output, &op).await
+        }))
+    }
+
+    /// The reduction of one `value` from each rank.
+    ///
+    /// ```
+    /// use allhands::op::Prod;
+    ///
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// assert_eq!(world.allreduce_one(2, Prod).await?, 8);
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn allreduce_one<'a, T: Element, O: Op<T> + 'a>(&self, value: T, op: O) -> Collective<'a, T> {
+        let mut data = [value];
+        let call = self.begin(reduction_signature(CallKind::Allreduce, &data, &op));
+        Collective::new(call.run(async move |ctx| allreduce(ctx, &mut data, &op).await.map(|()| data[0])))
+    }
+}
+
+#[inline]
+pub(super) fn reduction_signature<T: Element>(kind: CallKind, data: &[T], op: &impl Op<T>) -> Signature {
+    Signature::new(kind).of::<T>().count(data.len()).operator(op.name())
+}
+
+#[inline]
+pub(super) async fn allreduce<T: Element>(ctx: Context<'_>, data: &mut [T], op: &impl Op<T>) -> Result<()> {
+    let (mut data, reducer) = (Output::new(data), op.reducer());
+    ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer })).await?;
+    op.reducer().finish(data.bytes(), ctx.size());
+    data.commit()
+}

@@ -1,0 +1,108 @@
+//! From a configuration to the world communicator.
+
+use std::sync::Arc;
+
+use allhands_algorithms::{Basic, CallKind, Placement, Signature, Stage, Team, Tuned};
+use allhands_transports::local::{LocalFabric, LocalLink};
+use allhands_transports::net::Network;
+use allhands_transports::{ContextId, Fabric, LinkKind};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::bootstrap::{self, Joined};
+use crate::communicator::{Home, Limit};
+use crate::config::Settings;
+use crate::engine::{Engine, Host};
+use crate::ladder::Pace;
+use crate::{Communicator, Config, Error, Result, blocking, op};
+
+/// Joins the job that this process was started in. Started alone, it is rank 0 of 1.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> allhands::Result<()> {
+/// let world = allhands::init().await?;
+/// println!("rank {} of {}", world.rank(), world.size());
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// Those of [`Config::connect`].
+pub async fn init() -> Result<Communicator> {
+    Config::new().connect().await
+}
+
+impl Config {
+    /// Finds the other ranks, and returns the communicator of them all once they have agreed on
+    /// their settings. The future runs on any executor.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](Error::InvalidArgument) if a setting is malformed or ranks disagree on
+    /// one, and [`Startup`](Error::Startup) if the ranks do not all meet in time.
+    pub fn connect(&self) -> impl Future<Output = Result<Communicator>> + Send + use<> {
+        let settings = self.resolve();
+        async move {
+            let settings = settings?;
+            let host = settings.executor.clone().map_or_else(Host::own, |runtime| Ok(Host::borrowed(runtime)))?;
+            let copy = settings.clone();
+            let joining = host.runtime().spawn(async move { bootstrap::join(&copy).await });
+            let Joined { rank, size, network } = AbortOnDropHandle::new(joining).await.map_err(Error::startup)??;
+            let (placement, fabric): (_, Box<dyn Fabric>) = match network {
+                Some(network) => (place(&network), Box::new(network)),
+                None => (one_host(size, LinkKind::Local), Box::new(LocalFabric::job(1, LocalLink::LIMITS).remove(0))),
+            };
+            let pace = if placement.crowded { Pace::Crowded } else { Pace::Spin };
+            establish(Engine::start(rank, size, fabric, pace, host, &settings), rank, placement, &settings).await
+        }
+    }
+
+    /// [`connect`](Self::connect), for code that is not async.
+    ///
+    /// # Errors
+    /// As for `connect`. With an [`executor`](Self::executor), this cannot be called from within it.
+    pub fn connect_blocking(&self) -> Result<blocking::Communicator> {
+        let executor = self.resolve()?.executor.map(|runtime| runtime.id());
+        if tokio::runtime::Handle::try_current().is_ok_and(|current| Some(current.id()) == executor) {
+            return Err(Error::invalid("`connect_blocking` would stop its own executor: use `connect`"));
+        }
+        blocking::block_on(self.connect()).map(Into::into)
+    }
+}
+
+pub(crate) fn one_host(size: usize, link: LinkKind) -> Placement {
+    Placement { hosts: vec![0; size].into(), within_hosts: link, between_hosts: link, crowded: false }
+}
+
+/// Judges the links by those of each rank to the first of its host, and of those to rank 0.
+fn place(network: &Network) -> Placement {
+    let hosts = network.hosts();
+    let (mut within_hosts, mut between_hosts) = (LinkKind::Shm, LinkKind::Verbs);
+    let mut firsts = std::collections::HashMap::new();
+    for (rank, host) in hosts.iter().enumerate() {
+        match *firsts.entry(host).or_insert(rank) {
+            first if first != rank => within_hosts = within_hosts.max(network.link_kind(first, rank)),
+            0 => {}
+            first => between_hosts = between_hosts.max(network.link_kind(0, first)),
+        }
+    }
+    Placement { hosts: hosts.into(), within_hosts, between_hosts, crowded: network.is_crowded() }
+}
+
+/// Has the ranks agree over their first links, and opens the world communicator.
+pub(crate) async fn establish(engine: Engine, rank: usize, placement: Placement, settings: &Settings) -> Result<Communicator> {
+    let engine = Arc::new(engine);
+    let stage = |name: &str, priority, module| Stage { name: name.into(), priority, module };
+    let open = |context, placement, chain, limit| {
+        let home = Home { team: Team::world(rank, placement), chain, engine: engine.clone() };
+        Communicator::open_derived(Arc::new(home), context, limit)
+    };
+    let basic = || stage("basic", 0, Box::new(Basic) as _);
+    let limit = Limit::Each(settings.startup_timeout);
+    let channel = open(ContextId::WORLD.child("connect"), placement.clone(), vec![basic()], limit)?;
+    let mut crowded = [u8::from(placement.crowded)];
+    let agreement = channel.collective(Signature::new(CallKind::Connect), async |ctx| {
+        let call = allhands_algorithms::Allreduce { data: &mut crowded, reducer: op::Op::<u8>::reducer(&op::Or) };
+        allhands_algorithms::allreduce::recursive_doubling(ctx, call).await
+    });
+    agreement.await?;
+    let placement = Placement { crowded: crowded == [1], ..placement };
+    open(ContextId::WORLD, placement, vec![stage("tuned", 30, Box::new(Tuned)), basic()], Limit::None)
+}

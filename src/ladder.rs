@@ -1,0 +1,224 @@
+//! How a call waits: it spins, then yields to its executor, then sleeps until the engine wakes it.
+
+use std::cell::Cell;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use allhands_algorithms::CallState;
+use allhands_transports::{Pause, Sweep};
+use pin_project::pin_project;
+
+/// How long one poll may work.
+const SLICE: Duration = Duration::from_micros(100);
+/// How long a call spins before it first yields.
+const SPIN: Duration = Duration::from_micros(20);
+/// How long, and through how many sweeps, a call yields before it sleeps.
+const WAKEFUL: Duration = Duration::from_millis(1);
+const WAKEFUL_SWEEPS: u32 = 64;
+/// How often a spinning call sweeps between looks at the clock.
+const TRIES: u32 = 32;
+/// A poll looks at the clock only from this pass on, so that a small call never does.
+const FREE_PASSES: u32 = 4;
+/// Where there is no real clock, a poll works for this many passes.
+const PASSES_PER_SLICE: u32 = 32;
+
+/// What suits the way that ranks share cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Each has its own.
+    Spin,
+    /// They outnumber the cores, so a waiting rank gives up its core.
+    Crowded,
+    /// They may share a thread and a virtual clock, so a waiting rank sleeps at once.
+    Park,
+}
+
+/// Who is polling on this thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Poller {
+    /// An executor, which may have other tasks.
+    Executor,
+    /// A caller that blocks until the future is ready.
+    Blocked,
+    /// A caller that wants only what can be done without waiting.
+    Glance,
+}
+
+thread_local! {
+    static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
+    /// When a call last gave the thread back, and how many have begun since.
+    static TURN: Cell<(Option<Instant>, u32)> = const { Cell::new((None, 0)) };
+}
+
+impl Poller {
+    /// Runs `poll` as this kind of poller.
+    #[inline]
+    pub(crate) fn run<T>(self, poll: impl FnOnce() -> T) -> T {
+        struct Restore(Poller);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                POLLER.set(self.0);
+            }
+        }
+        let _restore = Restore(POLLER.replace(self));
+        poll()
+    }
+}
+
+/// Has the task polled again, after tokio has looked at its timers and sockets.
+pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
+}
+
+/// Calls that never have to wait must not keep a thread from its other tasks either.
+#[inline]
+fn is_turn_over() -> bool {
+    const CALLS_PER_LOOK: u32 = 32;
+    let (began, calls) = TURN.get();
+    TURN.set((began, calls + 1));
+    calls >= CALLS_PER_LOOK && {
+        let now = Instant::now();
+        let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
+        TURN.set((if is_over { None } else { began.or(Some(now)) }, 0));
+        is_over
+    }
+}
+
+/// Polls a call's algorithm, and reads its links while it waits.
+#[pin_project]
+pub(crate) struct Ladder<'a, F> {
+    #[pin]
+    algorithm: F,
+    call: &'a CallState<'a>,
+    rung: Rung,
+}
+
+/// How long a call has waited.
+struct Rung {
+    pace: Pace,
+    /// When it first found nothing to do, and how many sweeps it has made since.
+    idle: Option<(Instant, u32)>,
+    /// When the last poll paused it.
+    paused: Option<Instant>,
+    is_fresh: bool,
+}
+
+/// How long one poll has worked.
+#[derive(Default)]
+struct Slice {
+    began: Option<Instant>,
+    passes: u32,
+}
+
+impl Slice {
+    fn is_over(&mut self, pace: Pace) -> bool {
+        self.passes += 1;
+        if pace == Pace::Park {
+            return self.passes > PASSES_PER_SLICE;
+        }
+        self.passes > FREE_PASSES && {
+            let now = Instant::now();
+            now - *self.began.get_or_insert(now) >= SLICE
+        }
+    }
+}
+
+impl Rung {
+    /// Whether to return `Pending` after a sweep, and how to be woken then.
+    #[inline]
+    fn decide(&mut self, found: Sweep, slice: &mut Slice, poller: Poller) -> Option<Pause> {
+        match found {
+            Sweep::Again | Sweep::Helped => {
+                self.idle = None;
+                let gives_way = found == Sweep::Helped && poller == Poller::Executor;
+                (slice.is_over(self.pace) || gives_way).then_some(Pause::Yield)
+            }
+            _ if self.pace == Pace::Park => Some(Pause::Sleep),
+            Sweep::Watched if poller == Poller::Executor => Some(Pause::Follow),
+            _ => {
+                let now = Instant::now();
+                let (since, sweeps) = self.idle.get_or_insert((now, 0));
+                *sweeps += 1;
+                let idle = now - *since;
+                if idle >= WAKEFUL && *sweeps >= WAKEFUL_SWEEPS {
+                    Some(Pause::Sleep)
+                } else {
+                    (idle >= SPIN || found == Sweep::Shared).then_some(Pause::Yield)
+                }
+            }
+        }
+    }
+
+    fn now(&self) -> Instant {
+        if self.pace == Pace::Park { tokio::time::Instant::now().into_std() } else { Instant::now() }
+    }
+}
+
+impl<'a, F> Ladder<'a, F> {
+    #[inline]
+    pub(crate) fn new(call: &'a CallState<'a>, pace: Pace, algorithm: F) -> Self {
+        Self { algorithm, call, rung: Rung { pace, idle: None, paused: None, is_fresh: true } }
+    }
+}
+
+impl<F: Future> Future for Ladder<'_, F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let mut this = self.project();
+        let (call, rung, poller) = (*this.call, this.rung, POLLER.get());
+        if std::mem::take(&mut rung.is_fresh) {
+            if poller == Poller::Executor && rung.pace != Pace::Park && is_turn_over() {
+                yield_to_runtime(cx);
+                return Poll::Pending;
+            }
+        } else if let Some(paused) = rung.paused.take() {
+            call.operation().resume(cx.waker(), rung.now().saturating_duration_since(paused));
+        }
+        call.drive_with(cx.waker());
+        let mut slice = Slice::default();
+        loop {
+            if let Poll::Ready(output) = this.algorithm.as_mut().poll(cx) {
+                return Poll::Ready(output);
+            }
+            if poller == Poller::Glance {
+                return Poll::Pending;
+            }
+            if let Some(pause) = wait(call, rung, &mut slice, poller, cx.waker()) {
+                rung.paused = Some(rung.now());
+                TURN.set((None, 0));
+                match (pause, poller) {
+                    (Pause::Yield, Poller::Executor) => yield_to_runtime(cx),
+                    (Pause::Yield, _) => cx.waker().wake_by_ref(),
+                    _ => {}
+                }
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+/// Sweeps until the call can go on, or must pause.
+fn wait(call: &CallState<'_>, rung: &mut Rung, slice: &mut Slice, poller: Poller, waker: &Waker) -> Option<Pause> {
+    let counted = call.take_counted();
+    let tries = if rung.pace == Pace::Spin && !counted { TRIES } else { 1 };
+    loop {
+        let mut found = Sweep::Again;
+        let pause = call.operation().sweep(waker, tries, |swept| {
+            found = if counted { Sweep::Again } else { swept };
+            rung.decide(found, slice, poller)
+        });
+        // The peer may be waiting for this very core, whatever start-up concluded.
+        if matches!(found, Sweep::Quiet | Sweep::Shared)
+            && (pause == Some(Pause::Yield) || (pause.is_none() && rung.pace == Pace::Crowded))
+        {
+            std::thread::yield_now();
+        }
+        if pause.is_some() || found == Sweep::Again {
+            return pause;
+        }
+    }
+}

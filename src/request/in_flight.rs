@@ -1,0 +1,54 @@
+//! Counting a communicator's requests, so that closing it can wait for them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use allhands_transports::Scope;
+use tokio::sync::Notify;
+
+use crate::Communicator;
+use crate::communicator::Seat;
+use crate::engine::Engine;
+
+#[derive(Default)]
+pub(crate) struct InFlight {
+    requests: AtomicUsize,
+    closers: AtomicUsize,
+    none_left: Notify,
+}
+
+impl InFlight {
+    pub(crate) async fn finished(&self) {
+        self.closers.fetch_add(1, SeqCst);
+        loop {
+            let none_left = self.none_left.notified();
+            if self.requests.load(SeqCst) == 0 {
+                return;
+            }
+            none_left.await;
+        }
+    }
+}
+
+/// One request, counted for as long as this lives.
+pub(super) struct Counted(Arc<Scope<Seat>>);
+
+impl Counted {
+    pub(super) fn new(world: &Communicator) -> Self {
+        world.scope.extra.requests.requests.fetch_add(1, SeqCst);
+        Self(world.scope.clone())
+    }
+
+    pub(super) fn engine(&self) -> &Arc<Engine> {
+        &self.0.extra.home.engine
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        let in_flight = &self.0.extra.requests;
+        if in_flight.requests.fetch_sub(1, SeqCst) == 1 && in_flight.closers.load(SeqCst) > 0 {
+            in_flight.none_left.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Whole jobs within one process, for tests.
+//!
+//! ```
+//! use allhands::op::Sum;
+//!
+//! # #[tokio::main] async fn main() {
+//! let sums = allhands::testing::run(4, |world| async move { world.allreduce_one(1, Sum).await }).await;
+//! assert!(sums.into_iter().all(|sum| sum.unwrap() == 4));
+//! # }
+//! ```
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, mpsc};
+
+use allhands_algorithms::Placement;
+use allhands_transports::local::{LocalFabric, LocalLink};
+use allhands_transports::{Limits, LinkKind};
+use futures::future::try_join_all;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+
+use crate::connect::{establish, one_host};
+use crate::engine::{Engine, Host};
+use crate::ladder::Pace;
+use crate::{Communicator, Config, Result, blocking};
+
+/// Runs `body` as each of `size` ranks, each a task of the caller's runtime, and returns their
+/// results in rank order.
+///
+/// # Panics
+/// At once, with its message, if a rank panics.
+pub async fn run<T, F>(size: usize, body: impl FnMut(Communicator) -> F) -> Vec<T>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send + 'static,
+{
+    Job::new(size).run(body).await
+}
+
+/// Runs `body` as each of `size` ranks, each on a thread of its own, and returns their results in
+/// rank order.
+///
+/// # Panics
+/// With its message, if a rank panics. The other ranks' calls fail at once, so that they end.
+pub fn run_blocking<T: Send>(size: usize, body: impl Fn(blocking::Communicator) -> T + Sync) -> Vec<T> {
+    Job::new(size).run_blocking(body)
+}
+
+/// Makes this rank vanish, as if its process had been killed. Its own calls fail from then on.
+pub fn kill(world: &Communicator) {
+    world.engine().kill();
+}
+
+/// A job with other than the default settings.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Job {
+    size: usize,
+    config: Config,
+    limits: Limits,
+}
+
+impl Job {
+    /// A job of `size` ranks on `local` links.
+    pub fn new(size: usize) -> Self {
+        Self { size, config: Config::new(), limits: LocalLink::LIMITS }
+    }
+
+    /// Takes settings from `config`, apart from those that say how ranks find each other.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Cuts messages into chunks of about `bytes`, so that small buffers take the paths of large ones.
+    pub fn chunk(self, bytes: usize) -> Self {
+        let chunk = bytes.clamp(1, allhands_transports::Header::MAX_PAYLOAD).next_multiple_of(Limits::GRAIN);
+        Self { limits: Limits { chunk, window: 4 * chunk }, ..self }
+    }
+
+    /// Connects the ranks on the caller's runtime, and returns their communicators in rank order.
+    ///
+    /// # Errors
+    /// Those of [`Config::connect`].
+    pub async fn connect(&self) -> Result<Vec<Communicator>> {
+        self.connect_on(Pace::Park, || Ok(Host::borrowed(Handle::current()))).await
+    }
+
+    async fn connect_on(&self, pace: Pace, host: impl Fn() -> Result<Host>) -> Result<Vec<Communicator>> {
+        crate::config::check_place(0, self.size)?;
+        let settings = Arc::new(self.config.resolve()?);
+        let placement = Placement { crowded: pace == Pace::Crowded, ..one_host(self.size, LinkKind::Local) };
+        let mut ranks = Vec::new();
+        for (rank, fabric) in LocalFabric::job(self.size, self.limits).into_iter().enumerate() {
+            let engine = Engine::start(rank, self.size, Box::new(fabric), pace, host()?, &settings);
+            let (runtime, placement, settings) = (engine.runtime().clone(), placement.clone(), settings.clone());
+            let joining = runtime.spawn(async move { establish(engine, rank, placement, &settings).await });
+            ranks.push(async { joining.await.map_err(crate::Error::startup)? });
+        }
+        try_join_all(ranks).await
+    }
+
+    /// As [`run`].
+    pub async fn run<T, F>(&self, mut body: impl FnMut(Communicator) -> F) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let mut tasks = JoinSet::new();
+        for world in self.connect().await.unwrap_or_else(|error| panic!("{error}")) {
+            let (rank, stay, work) = (world.rank(), world.clone(), body(world));
+            // A rank that panics stays in the job, so that its own panic is the first.
+            tasks.spawn(async move {
+                let output = futures::FutureExt::catch_unwind(AssertUnwindSafe(work)).await;
+                let stay = output.is_err().then_some(stay);
+                (rank, output, stay)
+            });
+        }
+        let mut outputs = Vec::new();
+        while let Some(joined) = tasks.join_next().await {
+            let (rank, output, _stay) = joined.expect("a rank's task catches its panic");
+            outputs.push((rank, output.unwrap_or_else(|panic| resume_unwind(panic))));
+        }
+        in_rank_order(outputs)
+    }
+
+    /// As [`run_blocking`].
+    pub fn run_blocking<T: Send>(&self, body: impl Fn(blocking::Communicator) -> T + Sync) -> Vec<T> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let pace = if self.size > cores { Pace::Crowded } else { Pace::Spin };
+        let worlds = blocking::block_on(self.connect_on(pace, Host::own)).unwrap_or_else(|error| panic!("{error}"));
+        let engines: Vec<_> = worlds.iter().map(|world| Arc::downgrade(world.engine())).collect();
+        let (results, finished) = mpsc::channel();
+        std::thread::scope(|scope| {
+            for world in worlds {
+                let (body, results) = (&body, results.clone());
+                scope.spawn(move || results.send((world.rank(), catch_unwind(AssertUnwindSafe(|| body(world.blocking()))))));
+            }
+            let outputs = finished.iter().take(self.size).map(|(rank, output)| {
+                let output = output.unwrap_or_else(|panic| {
+                    engines.iter().filter_map(|engine| engine.upgrade()).for_each(|engine| engine.kill());
+                    resume_unwind(panic)
+                });
+                (rank, output)
+            });
+            in_rank_order(outputs.collect())
+        })
+    }
+}
+
+fn in_rank_order<T>(mut outputs: Vec<(usize, T)>) -> Vec<T> {
+    outputs.sort_by_key(|&(rank, _)| rank);
+    outputs.into_iter().map(|(_, output)| output).collect()
+}
