@@ -33,7 +33,9 @@ pub fn init() -> Result<Communicator> {
 #[inline]
 pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     if futures::executor::enter().is_err() {
-        return Err(Error::invalid("a blocking call cannot be made under `futures::executor`: use the async method"));
+        return Err(Error::invalid(
+            "a blocking call cannot be made under `futures::executor`: use the async method",
+        ));
     }
     // Inside a tokio task, an exhausted budget would never be renewed.
     Poller::Blocked.run(|| futures::executor::block_on(tokio::task::unconstrained(future)))

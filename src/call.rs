@@ -95,7 +95,10 @@ impl Begun {
 
     /// Carries out the call as `body`.
     #[inline]
-    pub(crate) async fn run<T>(mut self, body: impl AsyncFnOnce(Context<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) async fn run<T>(
+        mut self,
+        body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
+    ) -> Result<T> {
         let state = self.state();
         let outcome = self.drive(&state, body(state.context())).await;
         self.end(outcome.as_ref().err());
@@ -104,7 +107,11 @@ impl Begun {
 
     /// Polls a part of the call, with its links read and its span entered.
     #[inline]
-    pub(crate) fn drive<F: Future>(&self, state: &CallState<'_>, part: F) -> impl Future<Output = F::Output> {
+    pub(crate) fn drive<F: Future>(
+        &self,
+        state: &CallState<'_>,
+        part: F,
+    ) -> impl Future<Output = F::Output> {
         Ladder::new(state, self.scope.extra.home.engine.pace, part).instrument(self.span())
     }
 
@@ -126,7 +133,9 @@ impl Begun {
         self.has_ended = true;
         match failure {
             None => self.operation().end(),
-            Some(error @ (Error::InvalidArgument { .. } | Error::Other(_))) => self.operation().abort(false, error),
+            Some(error @ (Error::InvalidArgument { .. } | Error::Other(_))) => {
+                self.operation().abort(false, error)
+            }
             Some(error) => self.operation().abort(true, error),
         }
     }
@@ -136,7 +145,8 @@ impl Drop for Begun {
     #[inline]
     fn drop(&mut self) {
         if !self.has_ended {
-            let reason = if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
+            let reason =
+                if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
             self.operation().abort(false, &reason);
         }
     }

@@ -49,14 +49,16 @@ impl Communicator {
     /// Opens the order named `context` among `home`'s team.
     pub(crate) fn open(home: Arc<Home>, context: ContextId, limit: Limit) -> Result<Self, Reused> {
         let (shared, group) = (home.engine.shared.clone(), home.team.members().clone());
-        let scope = Scope::open(shared, context, group, Seat { home, requests: InFlight::default() })?;
+        let scope =
+            Scope::open(shared, context, group, Seat { home, requests: InFlight::default() })?;
         Ok(Self { scope: Arc::new(scope), limit })
     }
 
     /// As [`open`](Self::open), for a context that is derived afresh from a call.
     pub(crate) fn open_derived(home: Arc<Home>, context: ContextId, limit: Limit) -> Result<Self> {
-        Self::open(home, context, limit)
-            .map_err(|_| Error::invalid("the other ranks made this call too long ago, and it has expired"))
+        Self::open(home, context, limit).map_err(|_| {
+            Error::invalid("the other ranks made this call too long ago, and it has expired")
+        })
     }
 
     #[inline]
@@ -74,7 +76,9 @@ impl Communicator {
         match self.limit {
             Limit::None => None,
             // A timeout too long to add is as good as a century.
-            Limit::Each(timeout) => Some(self.engine().now() + timeout.min(Duration::from_secs(1 << 32))),
+            Limit::Each(timeout) => {
+                Some(self.engine().now() + timeout.min(Duration::from_secs(1 << 32)))
+            }
             Limit::At(deadline) => Some(deadline),
         }
     }
@@ -138,7 +142,11 @@ impl Communicator {
     /// assert_eq!(theirs, [previous]);
     /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
-    pub fn collective<T, F>(&self, signature: Signature, body: F) -> impl Future<Output = Result<T>> + use<T, F>
+    pub fn collective<T, F>(
+        &self,
+        signature: Signature,
+        body: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F>
     where
         F: AsyncFnOnce(Context<'_>) -> Result<T>,
     {

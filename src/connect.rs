@@ -41,16 +41,29 @@ impl Config {
         let settings = self.resolve();
         async move {
             let settings = settings?;
-            let host = settings.executor.clone().map_or_else(Host::own, |runtime| Ok(Host::borrowed(runtime)))?;
+            let host = settings
+                .executor
+                .clone()
+                .map_or_else(Host::own, |runtime| Ok(Host::borrowed(runtime)))?;
             let copy = settings.clone();
             let joining = host.runtime().spawn(async move { bootstrap::join(&copy).await });
-            let Joined { rank, size, network } = AbortOnDropHandle::new(joining).await.map_err(Error::startup)??;
+            let Joined { rank, size, network } =
+                AbortOnDropHandle::new(joining).await.map_err(Error::startup)??;
             let (placement, fabric): (_, Box<dyn Fabric>) = match network {
                 Some(network) => (place(&network), Box::new(network)),
-                None => (one_host(size, LinkKind::Local), Box::new(LocalFabric::job(1, LocalLink::LIMITS).remove(0))),
+                None => (
+                    one_host(size, LinkKind::Local),
+                    Box::new(LocalFabric::job(1, LocalLink::LIMITS).remove(0)),
+                ),
             };
             let pace = if placement.crowded { Pace::Crowded } else { Pace::Spin };
-            establish(Engine::start(rank, size, fabric, pace, host, &settings), rank, placement, &settings).await
+            establish(
+                Engine::start(rank, size, fabric, pace, host, &settings),
+                rank,
+                placement,
+                &settings,
+            )
+            .await
         }
     }
 
@@ -60,15 +73,23 @@ impl Config {
     /// As for `connect`. With an [`executor`](Self::executor), this cannot be called from within it.
     pub fn connect_blocking(&self) -> Result<blocking::Communicator> {
         let executor = self.resolve()?.executor.map(|runtime| runtime.id());
-        if tokio::runtime::Handle::try_current().is_ok_and(|current| Some(current.id()) == executor) {
-            return Err(Error::invalid("`connect_blocking` would stop its own executor: use `connect`"));
+        if tokio::runtime::Handle::try_current().is_ok_and(|current| Some(current.id()) == executor)
+        {
+            return Err(Error::invalid(
+                "`connect_blocking` would stop its own executor: use `connect`",
+            ));
         }
         blocking::block_on(self.connect()).map(Into::into)
     }
 }
 
 pub(crate) fn one_host(size: usize, link: LinkKind) -> Placement {
-    Placement { hosts: vec![0; size].into(), within_hosts: link, between_hosts: link, crowded: false }
+    Placement {
+        hosts: vec![0; size].into(),
+        within_hosts: link,
+        between_hosts: link,
+        crowded: false,
+    }
 }
 
 /// Judges the links by those of each rank to the first of its host, and of those to rank 0.
@@ -78,7 +99,9 @@ fn place(network: &Network) -> Placement {
     let mut firsts = std::collections::HashMap::new();
     for (rank, host) in hosts.iter().enumerate() {
         match *firsts.entry(host).or_insert(rank) {
-            first if first != rank => within_hosts = within_hosts.max(network.link_kind(first, rank)),
+            first if first != rank => {
+                within_hosts = within_hosts.max(network.link_kind(first, rank))
+            }
             0 => {}
             first => between_hosts = between_hosts.max(network.link_kind(0, first)),
         }
@@ -87,7 +110,12 @@ fn place(network: &Network) -> Placement {
 }
 
 /// Has the ranks agree over their first links, and opens the world communicator.
-pub(crate) async fn establish(engine: Engine, rank: usize, placement: Placement, settings: &Settings) -> Result<Communicator> {
+pub(crate) async fn establish(
+    engine: Engine,
+    rank: usize,
+    placement: Placement,
+    settings: &Settings,
+) -> Result<Communicator> {
     let engine = Arc::new(engine);
     let stage = |name: &str, priority, module| Stage { name: name.into(), priority, module };
     let open = |context, placement, chain, limit| {
@@ -99,10 +127,18 @@ pub(crate) async fn establish(engine: Engine, rank: usize, placement: Placement,
     let channel = open(ContextId::WORLD.child("connect"), placement.clone(), vec![basic()], limit)?;
     let mut crowded = [u8::from(placement.crowded)];
     let agreement = channel.collective(Signature::new(CallKind::Connect), async |ctx| {
-        let call = allhands_algorithms::Allreduce { data: &mut crowded, reducer: op::Op::<u8>::reducer(&op::Or) };
+        let call = allhands_algorithms::Allreduce {
+            data: &mut crowded,
+            reducer: op::Op::<u8>::reducer(&op::Or),
+        };
         allhands_algorithms::allreduce::recursive_doubling(ctx, call).await
     });
     agreement.await?;
     let placement = Placement { crowded: crowded == [1], ..placement };
-    open(ContextId::WORLD, placement, vec![stage("tuned", 30, Box::new(Tuned)), basic()], Limit::None)
+    open(
+        ContextId::WORLD,
+        placement,
+        vec![stage("tuned", 30, Box::new(Tuned)), basic()],
+        Limit::None,
+    )
 }

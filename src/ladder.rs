@@ -152,7 +152,11 @@ impl Rung {
     }
 
     fn now(&self) -> Instant {
-        if self.pace == Pace::Park { tokio::time::Instant::now().into_std() } else { Instant::now() }
+        if self.pace == Pace::Park {
+            tokio::time::Instant::now().into_std()
+        } else {
+            Instant::now()
+        }
     }
 }
 
@@ -202,7 +206,13 @@ impl<F: Future> Future for Ladder<'_, F> {
 }
 
 /// Sweeps until the call can go on, or must pause.
-fn wait(call: &CallState<'_>, rung: &mut Rung, slice: &mut Slice, poller: Poller, waker: &Waker) -> Option<Pause> {
+fn wait(
+    call: &CallState<'_>,
+    rung: &mut Rung,
+    slice: &mut Slice,
+    poller: Poller,
+    waker: &Waker,
+) -> Option<Pause> {
     let counted = call.take_counted();
     let tries = if rung.pace == Pace::Spin && !counted { TRIES } else { 1 };
     loop {

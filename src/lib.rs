@@ -33,7 +33,9 @@ mod request;
 pub mod testing;
 mod warn;
 
-pub use allhands_algorithms::{CallKind, Complex, Element, Error, Result, Signature, bf16, f16, op};
+pub use allhands_algorithms::{
+    CallKind, Complex, Element, Error, Result, Signature, bf16, f16, op,
+};
 pub use allhands_transports::LinkKind;
 pub use bootstrap::Bootstrap;
 pub use call::Collective;
@@ -44,5 +46,7 @@ pub use request::Request;
 
 /// What collectives are written on, for use with [`Communicator::collective`].
 pub mod primitives {
-    pub use allhands_algorithms::{Context, Counted, Counter, Operand, Reducer, Team, Trigger, Triggered, peers};
+    pub use allhands_algorithms::{
+        Context, Counted, Counter, Operand, Reducer, Team, Trigger, Triggered, peers,
+    };
 }

@@ -34,9 +34,19 @@ pub(super) fn allgather_signature<T>(mine: &[T]) -> Signature {
 }
 
 #[inline]
-pub(super) async fn allgather<T: Element>(ctx: Context<'_>, mine: &[T], all: &mut [T]) -> Result<()> {
+pub(super) async fn allgather<T: Element>(
+    ctx: Context<'_>,
+    mine: &[T],
+    all: &mut [T],
+) -> Result<()> {
     let expected = mine.len().saturating_mul(ctx.size());
-    check_length(CallKind::Allgather, "all", all.len(), expected, "as many as `mine` for each rank")?;
+    check_length(
+        CallKind::Allgather,
+        "all",
+        all.len(),
+        expected,
+        "as many as `mine` for each rank",
+    )?;
     all[ctx.rank() * mine.len()..][..mine.len()].copy_from_slice(mine);
     let (mut all, blocks) = (Output::new(all), Blocks::Even(size_of_val(mine)));
     ctx.run(Call::Allgather(Allgather { all: all.bytes(), blocks })).await?;

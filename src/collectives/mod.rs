@@ -34,9 +34,17 @@ impl Communicator {
 
 /// Checks that the argument `name` of `kind` has the `expected` number of elements, for `reason`.
 #[inline]
-fn check_length(kind: CallKind, name: &str, length: usize, expected: usize, reason: &str) -> Result<()> {
+fn check_length(
+    kind: CallKind,
+    name: &str,
+    length: usize,
+    expected: usize,
+    reason: &str,
+) -> Result<()> {
     if length == expected {
         return Ok(());
     }
-    Err(Error::invalid(format!("{kind}: `{name}` has {length} elements: expected {expected}, {reason}")))
+    Err(Error::invalid(format!(
+        "{kind}: `{name}` has {length} elements: expected {expected}, {reason}"
+    )))
 }

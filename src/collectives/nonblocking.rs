@@ -34,8 +34,13 @@ impl Communicator {
     /// assert_eq!(world.ibcast(vec![world.rank()], 2).await?, [2]);
     /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
-    pub fn ibcast<T: Element, B: AsMut<[T]> + Send + 'static>(&self, mut data: B, root: usize) -> Request<B> {
-        let (call, bytes) = (self.begin(bcast_signature(data.as_mut(), root)), size_of_val(data.as_mut()));
+    pub fn ibcast<T: Element, B: AsMut<[T]> + Send + 'static>(
+        &self,
+        mut data: B,
+        root: usize,
+    ) -> Request<B> {
+        let (call, bytes) =
+            (self.begin(bcast_signature(data.as_mut(), root)), size_of_val(data.as_mut()));
         let body = call.run(async move |ctx| bcast(ctx, data.as_mut(), root).await.map(|()| data));
         Request::start(self, bytes, Collective::new(body))
     }
@@ -51,10 +56,15 @@ impl Communicator {
     /// assert_eq!(request.await?, [3.0; 1000]);
     /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
-    pub fn iallreduce<T: Element, B: AsMut<[T]> + Send + 'static>(&self, mut data: B, op: impl Op<T> + 'static) -> Request<B> {
+    pub fn iallreduce<T: Element, B: AsMut<[T]> + Send + 'static>(
+        &self,
+        mut data: B,
+        op: impl Op<T> + 'static,
+    ) -> Request<B> {
         let call = self.begin(reduction_signature(CallKind::Allreduce, data.as_mut(), &op));
         let bytes = size_of_val(data.as_mut());
-        let body = call.run(async move |ctx| allreduce(ctx, data.as_mut(), &op).await.map(|()| data));
+        let body =
+            call.run(async move |ctx| allreduce(ctx, data.as_mut(), &op).await.map(|()| data));
         Request::start(self, bytes, Collective::new(body))
     }
 
@@ -65,9 +75,15 @@ impl Communicator {
     /// assert_eq!(world.iallgather([world.rank()], vec![0; 3]).await?, [0, 1, 2]);
     /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
-    pub fn iallgather<T: Element, B: AsMut<[T]> + Send + 'static>(&self, mine: impl AsRef<[T]> + Send + 'static, mut all: B) -> Request<B> {
-        let (call, bytes) = (self.begin(allgather_signature(mine.as_ref())), size_of_val(all.as_mut()));
-        let body = call.run(async move |ctx| allgather(ctx, mine.as_ref(), all.as_mut()).await.map(|()| all));
+    pub fn iallgather<T: Element, B: AsMut<[T]> + Send + 'static>(
+        &self,
+        mine: impl AsRef<[T]> + Send + 'static,
+        mut all: B,
+    ) -> Request<B> {
+        let (call, bytes) =
+            (self.begin(allgather_signature(mine.as_ref())), size_of_val(all.as_mut()));
+        let body = call
+            .run(async move |ctx| allgather(ctx, mine.as_ref(), all.as_mut()).await.map(|()| all));
         Request::start(self, bytes, Collective::new(body))
     }
 
@@ -92,9 +108,14 @@ impl Communicator {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let signature = Signature::new(CallKind::Spawn);
-        let mut place = crate::call::Begun::new(&self.scope, self.scope.begin(signature.pack(), None), signature);
+        let mut place = crate::call::Begun::new(
+            &self.scope,
+            self.scope.begin(signature.pack(), None),
+            signature,
+        );
         let runtime = self.engine().runtime().clone();
-        let body = Self::open_derived(self.home().clone(), place.child_context(), self.limit).map(body);
+        let body =
+            Self::open_derived(self.home().clone(), place.child_context(), self.limit).map(body);
         let work = async move {
             let mut body = pin!(body?);
             // The place moves no data. It stays open so that a peer's different call is noticed.

@@ -29,9 +29,14 @@ impl<'a, T: Element> Output<'a, T> {
     /// Moves the copy, if there is one, into the caller's buffer.
     #[inline]
     pub(super) fn commit(self) -> Result<()> {
-        for (element, bytes) in self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1))) {
+        for (element, bytes) in
+            self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1)))
+        {
             *element = try_pod_read_unaligned(bytes).map_err(|_| {
-                Error::invalid(format!("a peer sent {bytes:?}: expected a valid {}", std::any::type_name::<T>()))
+                Error::invalid(format!(
+                    "a peer sent {bytes:?}: expected a valid {}",
+                    std::any::type_name::<T>()
+                ))
             })?;
         }
         Ok(())

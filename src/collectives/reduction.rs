@@ -26,7 +26,11 @@ impl Communicator {
     /// # Cancel safety
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     #[inline]
-    pub fn allreduce<'a, T: Element, O: Op<T> + 'a>(&self, data: &'a mut [T], op: O) -> Collective<'a> {
+    pub fn allreduce<'a, T: Element, O: Op<T> + 'a>(
+        &self,
+        data: &'a mut [T],
+        op: O,
+    ) -> Collective<'a> {
         let call = self.begin(reduction_signature(CallKind::Allreduce, data, &op));
         Collective::new(call.run(async move |ctx| allreduce(ctx, data, &op).await))
     }
@@ -48,10 +52,21 @@ impl Communicator {
     ///
     /// # Cancel safety
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
-    pub fn allreduce_into<'a, T: Element, O: Op<T> + 'a>(&self, input: &'a [T], output: &'a mut [T], op: O) -> Collective<'a> {
+    pub fn allreduce_into<'a, T: Element, O: Op<T> + 'a>(
+        &self,
+        input: &'a [T],
+        output: &'a mut [T],
+        op: O,
+    ) -> Collective<'a> {
         let call = self.begin(reduction_signature(CallKind::Allreduce, input, &op));
         Collective::new(call.run(async move |ctx| {
-            check_length(CallKind::Allreduce, "output", output.len(), input.len(), "as many as `input`")?;
+            check_length(
+                CallKind::Allreduce,
+                "output",
+                output.len(),
+                input.len(),
+                "as many as `input`",
+            )?;
             output.copy_from_slice(input);
             allreduce(ctx, output, &op).await
         }))
@@ -72,20 +87,34 @@ impl Communicator {
     ///
     /// # Cancel safety
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
-    pub fn allreduce_one<'a, T: Element, O: Op<T> + 'a>(&self, value: T, op: O) -> Collective<'a, T> {
+    pub fn allreduce_one<'a, T: Element, O: Op<T> + 'a>(
+        &self,
+        value: T,
+        op: O,
+    ) -> Collective<'a, T> {
         let mut data = [value];
         let call = self.begin(reduction_signature(CallKind::Allreduce, &data, &op));
-        Collective::new(call.run(async move |ctx| allreduce(ctx, &mut data, &op).await.map(|()| data[0])))
+        Collective::new(
+            call.run(async move |ctx| allreduce(ctx, &mut data, &op).await.map(|()| data[0])),
+        )
     }
 }
 
 #[inline]
-pub(super) fn reduction_signature<T: Element>(kind: CallKind, data: &[T], op: &impl Op<T>) -> Signature {
+pub(super) fn reduction_signature<T: Element>(
+    kind: CallKind,
+    data: &[T],
+    op: &impl Op<T>,
+) -> Signature {
     Signature::new(kind).of::<T>().count(data.len()).operator(op.name())
 }
 
 #[inline]
-pub(super) async fn allreduce<T: Element>(ctx: Context<'_>, data: &mut [T], op: &impl Op<T>) -> Result<()> {
+pub(super) async fn allreduce<T: Element>(
+    ctx: Context<'_>,
+    data: &mut [T],
+    op: &impl Op<T>,
+) -> Result<()> {
     let (mut data, reducer) = (Output::new(data), op.reducer());
     ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer })).await?;
     op.reducer().finish(data.bytes(), ctx.size());

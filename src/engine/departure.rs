@@ -36,7 +36,9 @@ impl Departure {
             if waited >= self.patience || std::thread::panicking() {
                 return false;
             }
-            std::thread::sleep((waited / 4).clamp(Duration::from_micros(50), Duration::from_millis(10)));
+            std::thread::sleep(
+                (waited / 4).clamp(Duration::from_micros(50), Duration::from_millis(10)),
+            );
         }
         true
     }

@@ -51,7 +51,14 @@ impl Engine {
         };
         let shared = Arc::new(Shared::new(rank, size, patience));
         let (requests, thread) = (Arc::<Unattended>::default(), Arc::<Mutex<_>>::default());
-        let task = task::Task::new(shared.clone(), fabric, requests.clone(), thread.clone(), pace, settings.lost_after);
+        let task = task::Task::new(
+            shared.clone(),
+            fabric,
+            requests.clone(),
+            thread.clone(),
+            pace,
+            settings.lost_after,
+        );
         let task = host.runtime().spawn(task.run()).abort_handle();
         let (origin, lost_after) = (Origin::here(), settings.lost_after);
         if pace != Pace::Park {
@@ -76,7 +83,8 @@ impl Engine {
     /// Runs `wait`, which blocks this thread, in a way that cannot stop the engine.
     #[inline]
     pub(crate) fn allow_blocking<T>(&self, wait: impl FnOnce() -> Result<T>) -> Result<T> {
-        let is_inside = || Handle::try_current().is_ok_and(|current| current.id() == self.runtime().id());
+        let is_inside =
+            || Handle::try_current().is_ok_and(|current| current.id() == self.runtime().id());
         if self.host.is_own() && !self.host.is_current_thread() {
             wait()
         } else if self.runtime().runtime_flavor() != RuntimeFlavor::CurrentThread {

@@ -32,7 +32,11 @@ impl Signals {
                 none => none.insert((mio::Poll::new()?, Events::with_capacity(BATCH))),
             };
             let interest = Interest::READABLE | Interest::WRITABLE;
-            set.registry().register(&mut SourceFd(&descriptor.as_raw_fd()), Token(peer), interest)?;
+            set.registry().register(
+                &mut SourceFd(&descriptor.as_raw_fd()),
+                Token(peer),
+                interest,
+            )?;
         }
         Ok(())
     }
@@ -57,7 +61,10 @@ impl Signals {
         let Some((set, _)) = &self.set else { return Ok(()) };
         let listener = match &mut self.listener {
             Some(listener) => listener,
-            none => none.insert(AsyncFd::with_interest(set.as_raw_fd(), tokio::io::Interest::READABLE)?),
+            // SAFETY: the set keeps its descriptor open, is never replaced, and is dropped last.
+            none => none.insert(unsafe {
+                AsyncFd::register_with_interest(set.as_raw_fd(), tokio::io::Interest::READABLE)
+            }?),
         };
         if listener.poll_read_ready(cx)?.is_ready() {
             cx.waker().wake_by_ref();

@@ -50,7 +50,18 @@ impl Task {
         lost_after: Duration,
     ) -> Self {
         let signals = Signals::default();
-        Self { shared, fabric, requests, thread, pace, lost_after, signals, last_review: None, interval: REVIEW, last_warning: None }
+        Self {
+            shared,
+            fabric,
+            requests,
+            thread,
+            pace,
+            lost_after,
+            signals,
+            last_review: None,
+            interval: REVIEW,
+            last_warning: None,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -79,7 +90,8 @@ impl Task {
         let mut stalled = Vec::new();
         if is_review {
             let review = endpoint.review(now.into_std());
-            let until_due = review.due.map_or(IDLE, |due| due.saturating_duration_since(now.into_std()));
+            let until_due =
+                review.due.map_or(IDLE, |due| due.saturating_duration_since(now.into_std()));
             self.last_review = Some(now);
             self.interval = match attention {
                 _ if review.unfinished => BRIEF,

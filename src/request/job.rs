@@ -17,7 +17,10 @@ use crate::{Collective, Communicator, Result};
 pub(super) type Outcome<T> = std::thread::Result<Result<T>>;
 
 #[inline]
-pub(super) fn attempt<T>(call: &mut Collective<'static, T>, cx: &mut Context<'_>) -> Poll<Outcome<T>> {
+pub(super) fn attempt<T>(
+    call: &mut Collective<'static, T>,
+    cx: &mut Context<'_>,
+) -> Poll<Outcome<T>> {
     match catch_unwind(AssertUnwindSafe(|| Pin::new(call).poll(cx))) {
         Ok(poll) => poll.map(Ok),
         Err(panic) => Poll::Ready(Err(panic)),
@@ -53,7 +56,11 @@ impl<T> State<T> {
 }
 
 impl<T: Send + 'static> Job<T> {
-    pub(super) fn start(world: &Communicator, bytes: usize, call: Collective<'static, T>) -> Arc<Self> {
+    pub(super) fn start(
+        world: &Communicator,
+        bytes: usize,
+        call: Collective<'static, T>,
+    ) -> Arc<Self> {
         let job = Arc::new(Self(Mutex::new(State {
             running: Some(Running { call, counted: Counted::new(world) }),
             outcome: None,
@@ -108,14 +115,20 @@ impl<T: Send + 'static> Job<T> {
     fn hand_to_engine(self: &Arc<Self>, state: &mut State<T>) {
         let Some(running) = &state.running else { return };
         let (job, number) = (self.clone(), state.adoptions);
-        running.counted.engine().runtime().spawn(poll_fn(move |cx| job.poll_as_adopter(number, cx)));
+        running
+            .counted
+            .engine()
+            .runtime()
+            .spawn(poll_fn(move |cx| job.poll_as_adopter(number, cx)));
         (state.adopter, state.adoptions) = (Some((number, None)), number.wrapping_add(1));
     }
 
     fn poll_as_adopter(&self, number: u32, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.0.lock();
         match &mut state.adopter {
-            Some((current, task)) if *current == number => task.get_or_insert_with(|| cx.waker().clone()),
+            Some((current, task)) if *current == number => {
+                task.get_or_insert_with(|| cx.waker().clone())
+            }
             _ => return Poll::Ready(()),
         };
         state.advance(cx);

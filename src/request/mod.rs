@@ -54,10 +54,17 @@ impl<T> Drop for Claim<T> {
 
 impl<T: Send + 'static> Request<T> {
     /// Starts `call`, which moves about `bytes`.
-    pub(crate) fn start(world: &Communicator, bytes: usize, mut call: Collective<'static, T>) -> Self {
+    pub(crate) fn start(
+        world: &Communicator,
+        bytes: usize,
+        mut call: Collective<'static, T>,
+    ) -> Self {
         match Poller::Glance.run(|| attempt(&mut call, &mut Context::from_waker(Waker::noop()))) {
             Poll::Ready(outcome) => Self(State::Finished(Some(outcome))),
-            Poll::Pending => Self(State::Running(Claim { job: Job::start(world, bytes, call), detach: Job::detach })),
+            Poll::Pending => Self(State::Running(Claim {
+                job: Job::start(world, bytes, call),
+                detach: Job::detach,
+            })),
         }
     }
 
@@ -91,7 +98,9 @@ impl<T: Send + 'static> Future for Request<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let state = self.project().0;
         let outcome = match state {
-            State::Finished(outcome) => outcome.take().expect("a request was polled after it finished"),
+            State::Finished(outcome) => {
+                outcome.take().expect("a request was polled after it finished")
+            }
             State::Running(claim) => std::task::ready!(claim.job.poll_as_waiter(cx)),
         };
         *state = State::Finished(None);

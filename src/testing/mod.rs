@@ -42,7 +42,10 @@ where
 ///
 /// # Panics
 /// With its message, if a rank panics. The other ranks' calls fail at once, so that they end.
-pub fn run_blocking<T: Send>(size: usize, body: impl Fn(blocking::Communicator) -> T + Sync) -> Vec<T> {
+pub fn run_blocking<T: Send>(
+    size: usize,
+    body: impl Fn(blocking::Communicator) -> T + Sync,
+) -> Vec<T> {
     Job::new(size).run_blocking(body)
 }
 
@@ -73,7 +76,9 @@ impl Job {
 
     /// Cuts messages into chunks of about `bytes`, so that small buffers take the paths of large ones.
     pub fn chunk(self, bytes: usize) -> Self {
-        let chunk = bytes.clamp(1, allhands_transports::Header::MAX_PAYLOAD).next_multiple_of(Limits::GRAIN);
+        let chunk = bytes
+            .clamp(1, allhands_transports::Header::MAX_PAYLOAD)
+            .next_multiple_of(Limits::GRAIN);
         Self { limits: Limits { chunk, window: 4 * chunk }, ..self }
     }
 
@@ -85,15 +90,22 @@ impl Job {
         self.connect_on(Pace::Park, || Ok(Host::borrowed(Handle::current()))).await
     }
 
-    async fn connect_on(&self, pace: Pace, host: impl Fn() -> Result<Host>) -> Result<Vec<Communicator>> {
+    async fn connect_on(
+        &self,
+        pace: Pace,
+        host: impl Fn() -> Result<Host>,
+    ) -> Result<Vec<Communicator>> {
         crate::config::check_place(0, self.size)?;
         let settings = Arc::new(self.config.resolve()?);
-        let placement = Placement { crowded: pace == Pace::Crowded, ..one_host(self.size, LinkKind::Local) };
+        let placement =
+            Placement { crowded: pace == Pace::Crowded, ..one_host(self.size, LinkKind::Local) };
         let mut ranks = Vec::new();
         for (rank, fabric) in LocalFabric::job(self.size, self.limits).into_iter().enumerate() {
             let engine = Engine::start(rank, self.size, Box::new(fabric), pace, host()?, &settings);
-            let (runtime, placement, settings) = (engine.runtime().clone(), placement.clone(), settings.clone());
-            let joining = runtime.spawn(async move { establish(engine, rank, placement, &settings).await });
+            let (runtime, placement, settings) =
+                (engine.runtime().clone(), placement.clone(), settings.clone());
+            let joining =
+                runtime.spawn(async move { establish(engine, rank, placement, &settings).await });
             ranks.push(async { joining.await.map_err(crate::Error::startup)? });
         }
         try_join_all(ranks).await
@@ -124,20 +136,32 @@ impl Job {
     }
 
     /// As [`run_blocking`].
-    pub fn run_blocking<T: Send>(&self, body: impl Fn(blocking::Communicator) -> T + Sync) -> Vec<T> {
+    pub fn run_blocking<T: Send>(
+        &self,
+        body: impl Fn(blocking::Communicator) -> T + Sync,
+    ) -> Vec<T> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let pace = if self.size > cores { Pace::Crowded } else { Pace::Spin };
-        let worlds = blocking::block_on(self.connect_on(pace, Host::own)).unwrap_or_else(|error| panic!("{error}"));
+        let worlds = blocking::block_on(self.connect_on(pace, Host::own))
+            .unwrap_or_else(|error| panic!("{error}"));
         let engines: Vec<_> = worlds.iter().map(|world| Arc::downgrade(world.engine())).collect();
         let (results, finished) = mpsc::channel();
         std::thread::scope(|scope| {
             for world in worlds {
                 let (body, results) = (&body, results.clone());
-                scope.spawn(move || results.send((world.rank(), catch_unwind(AssertUnwindSafe(|| body(world.blocking()))))));
+                scope.spawn(move || {
+                    results.send((
+                        world.rank(),
+                        catch_unwind(AssertUnwindSafe(|| body(world.blocking()))),
+                    ))
+                });
             }
             let outputs = finished.iter().take(self.size).map(|(rank, output)| {
                 let output = output.unwrap_or_else(|panic| {
-                    engines.iter().filter_map(|engine| engine.upgrade()).for_each(|engine| engine.kill());
+                    engines
+                        .iter()
+                        .filter_map(|engine| engine.upgrade())
+                        .for_each(|engine| engine.kill());
                     resume_unwind(panic)
                 });
                 (rank, output)

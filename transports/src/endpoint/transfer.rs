@@ -10,7 +10,7 @@ use super::dispatch::{Drainer, read_count};
 use super::peer::Receipt;
 use super::{Branch, Endpoint};
 use crate::frame::violation;
-use crate::{Fault, Kind, Rank};
+use crate::{Fault, Kind, Limits, Rank};
 
 /// What a rank grants over all of its receives, which bounds what it may have to set aside.
 const GRANT_BUDGET: usize = 4 << 20;
@@ -264,8 +264,8 @@ impl Endpoint {
                     (Kind::Eager, false) if end != length => return Err(Refusal::Length(end)),
                     (Kind::Eager, false) => {}
                     (Kind::Chunk, true)
-                        if end == granted || (end < granted && end % crate::Limits::GRAIN == 0) => {
-                    }
+                        if end == granted
+                            || (end < granted && end.is_multiple_of(Limits::GRAIN)) => {}
                     _ => return Err(violation("data that it was not granted").into()),
                 }
                 if end > sink.up_to {
