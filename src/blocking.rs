@@ -6,7 +6,7 @@
 //! let world = allhands::blocking::init()?;
 //! let mut data = [1.0, 2.0];
 //! world.allreduce(&mut data, Sum)?;
-//! # allhands::Result::Ok(())
+//! # Ok::<_, allhands::Error>(())
 //! ```
 //!
 //! # Inside a runtime

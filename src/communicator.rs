@@ -113,7 +113,7 @@ impl Communicator {
     /// # use std::time::Duration;
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// world.with_timeout(Duration::from_secs(5)).barrier().await?;
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
@@ -140,7 +140,7 @@ impl Communicator {
     /// let shift = Signature::custom("shift").of::<usize>().count(1);
     /// world.collective(shift, async |ctx| ctx.sendrecv(next, &mine, previous, &mut theirs).await).await?;
     /// assert_eq!(theirs, [previous]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn collective<T, F>(
         &self,

@@ -13,7 +13,7 @@ impl Communicator {
     /// let mut data = [world.rank(); 2];
     /// world.bcast(&mut data, 1).await?;
     /// assert_eq!(data, [1, 1]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

@@ -13,7 +13,7 @@ impl Communicator {
     /// let mut all = [0; 3];
     /// world.allgather(&[10 * world.rank()], &mut all).await?;
     /// assert_eq!(all, [0, 10, 20]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

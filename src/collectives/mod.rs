@@ -18,7 +18,7 @@ impl Communicator {
     /// ```
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// world.barrier().await?;
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

@@ -21,7 +21,7 @@ impl Communicator {
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// let request = world.ibarrier();
     /// request.await?;
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn ibarrier(&self) -> Request<()> {
         Request::start(self, 0, self.barrier())
@@ -32,7 +32,7 @@ impl Communicator {
     /// ```
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// assert_eq!(world.ibcast(vec![world.rank()], 2).await?, [2]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn ibcast<T: Element, B: AsMut<[T]> + Send + 'static>(
         &self,
@@ -54,7 +54,7 @@ impl Communicator {
     /// let request = world.iallreduce(vec![1.0; 1000], Sum);
     /// // Other work goes here.
     /// assert_eq!(request.await?, [3.0; 1000]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn iallreduce<T: Element, B: AsMut<[T]> + Send + 'static>(
         &self,
@@ -73,7 +73,7 @@ impl Communicator {
     /// ```
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// assert_eq!(world.iallgather([world.rank()], vec![0; 3]).await?, [0, 1, 2]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn iallgather<T: Element, B: AsMut<[T]> + Send + 'static>(
         &self,
@@ -100,7 +100,7 @@ impl Communicator {
     ///     comm.allreduce_one(total, Sum).await
     /// });
     /// assert_eq!(request.await?, 18);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     pub fn spawn<T, F>(&self, body: impl FnOnce(Self) -> F) -> Request<T>
     where

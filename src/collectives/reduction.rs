@@ -17,7 +17,7 @@ impl Communicator {
     /// let mut data = [1.0, world.rank() as f32];
     /// world.allreduce(&mut data, Sum).await?;
     /// assert_eq!(data, [3.0, 3.0]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors
@@ -44,7 +44,7 @@ impl Communicator {
     /// let mut highest = [0];
     /// world.allreduce_into(&[world.rank()], &mut highest, Max).await?;
     /// assert_eq!(highest, [2]);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors
@@ -79,7 +79,7 @@ impl Communicator {
     ///
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// assert_eq!(world.allreduce_one(2, Prod).await?, 8);
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

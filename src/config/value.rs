@@ -155,7 +155,7 @@ pub(super) fn as_bytes(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 ///
 /// ```
 /// assert_eq!(allhands::config::parse_bytes("64k")?, 65536);
-/// # allhands::Result::Ok(())
+/// # Ok::<_, allhands::Error>(())
 /// ```
 ///
 /// # Errors
