@@ -1,5 +1,6 @@
 //! The `allhands` command.
 
+mod bench;
 mod run;
 
 use std::process::ExitCode;
@@ -11,11 +12,13 @@ use clap::Parser;
 #[command(version)]
 enum Command {
     Run(run::Args),
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::main(&args),
+        Command::Bench(args) => bench::main(&args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("allhands: {error:#}");
