@@ -89,6 +89,7 @@ pub(crate) fn one_host(size: usize, link: LinkKind) -> Placement {
         within_hosts: link,
         between_hosts: link,
         crowded: false,
+        segment: Placement::SEGMENT,
     }
 }
 
@@ -106,7 +107,8 @@ fn place(network: &Network) -> Placement {
             first => between_hosts = between_hosts.max(network.link_kind(0, first)),
         }
     }
-    Placement { hosts: hosts.into(), within_hosts, between_hosts, crowded: network.is_crowded() }
+    let (crowded, segment) = (network.is_crowded(), Placement::SEGMENT);
+    Placement { hosts: hosts.into(), within_hosts, between_hosts, crowded, segment }
 }
 
 /// Has the ranks agree over their first links, and opens the world communicator.

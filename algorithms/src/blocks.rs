@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::peers::ahead;
+
 /// The byte range of each rank's block in a buffer. Blocks lie in rank order with no gaps.
 #[derive(Clone, Copy, Debug)]
 pub enum Blocks<'a> {
@@ -31,6 +33,27 @@ impl Blocks<'_> {
     #[inline]
     pub fn span(self, ranks: Range<usize>) -> Range<usize> {
         self.start(ranks.start)..self.start(ranks.end)
+    }
+
+    /// The block of `rank` in `all`, and then each other of the `size` ranks with its block, around
+    /// the ring from the next one.
+    #[inline]
+    pub fn split(
+        self,
+        all: &mut [u8],
+        rank: usize,
+        size: usize,
+    ) -> (&mut [u8], impl Iterator<Item = (usize, &mut [u8])>) {
+        let (mut before, rest) = all.split_at_mut(self.start(rank));
+        let (own, mut after) = rest.split_at_mut(self.of(rank).len());
+        let others = (1..size).map(move |distance| {
+            let peer = ahead(rank, distance, size);
+            let side = if peer > rank { &mut after } else { &mut before };
+            let block;
+            (block, *side) = std::mem::take(side).split_at_mut(self.of(peer).len());
+            (peer, block)
+        });
+        (own, others)
     }
 }
 

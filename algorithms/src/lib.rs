@@ -4,6 +4,7 @@
 
 pub mod allgather;
 pub mod allreduce;
+pub mod alltoall;
 pub mod barrier;
 mod basic;
 pub mod bcast;
@@ -12,10 +13,17 @@ mod call;
 mod context;
 mod element;
 mod error;
+pub mod gather;
+mod join;
 mod module;
 pub mod op;
 pub mod peers;
+pub mod reduce;
+pub mod reduce_scatter;
 mod reducer;
+pub mod scan;
+pub mod scatter;
+mod segments;
 mod signature;
 mod table;
 mod team;
@@ -28,6 +36,7 @@ pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Trigge
 pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};
+pub use join::join;
 pub use module::{Module, Next, Plan, Stage};
 pub use num_complex::Complex;
 pub use reducer::Reducer;

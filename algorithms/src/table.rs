@@ -5,7 +5,8 @@ use std::fmt;
 use futures::future::{self, BoxFuture};
 
 use crate::{Call, CallKind, Context, Error, Result, Shape};
-use crate::{allgather, allreduce, barrier, bcast};
+use crate::{allgather, allreduce, alltoall, barrier, bcast};
+use crate::{gather, reduce, reduce_scatter, scan, scatter};
 
 /// One way to carry out one collective.
 pub struct Algorithm {
@@ -40,6 +41,12 @@ pub static ALGORITHMS: &[Algorithm] = &[
     algorithm!(Allreduce, allreduce::recursive_doubling, always),
     algorithm!(Allreduce, allreduce::reduce_scatter_allgather, always),
     algorithm!(Allgather, allgather::ring, always),
+    algorithm!(Reduce, reduce::direct, always),
+    algorithm!(ReduceScatter, reduce_scatter::direct, always),
+    algorithm!(Scan, scan::chain, always),
+    algorithm!(Gather, gather::direct, always),
+    algorithm!(Scatter, scatter::direct, always),
+    algorithm!(Alltoall, alltoall::direct, always),
 ];
 
 fn always(_: &Shape) -> bool {

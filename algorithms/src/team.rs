@@ -15,6 +15,13 @@ pub struct Placement {
     pub between_hosts: LinkKind,
     /// Whether some ranks outnumber the cores that they share.
     pub crowded: bool,
+    /// How many bytes pipelined algorithms work on at a time.
+    pub segment: usize,
+}
+
+impl Placement {
+    /// The segment that suits real links: long beside a round trip, and short beside a core's cache.
+    pub const SEGMENT: usize = 256 << 10;
 }
 
 /// The ranks of a communicator, or some of them, numbered from 0.
@@ -82,5 +89,11 @@ impl Team {
     #[inline]
     pub fn is_crowded(&self) -> bool {
         self.placement.crowded
+    }
+
+    /// How many bytes pipelined algorithms work on at a time.
+    #[inline]
+    pub fn segment(&self) -> usize {
+        self.placement.segment
     }
 }

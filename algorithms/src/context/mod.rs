@@ -1,5 +1,7 @@
 //! What an algorithm works with: its ranks, and the primitives.
 
+mod collect;
+mod copy;
 mod reduce;
 mod state;
 mod transfer;

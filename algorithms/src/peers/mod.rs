@@ -3,6 +3,8 @@
 mod fold;
 mod tree;
 
+use std::ops::Range;
+
 pub use fold::{Fold, Role};
 pub use tree::Knomial;
 
@@ -22,4 +24,39 @@ pub fn ahead(rank: usize, distance: usize, size: usize) -> usize {
 #[inline]
 pub fn behind(rank: usize, distance: usize, size: usize) -> usize {
     ahead(rank, size - distance, size)
+}
+
+/// The other ranks, around the ring from the one before `rank`.
+#[inline]
+pub fn backward(rank: usize, size: usize) -> impl Iterator<Item = usize> {
+    (1..size).map(move |distance| behind(rank, distance, size))
+}
+
+/// The ranks that are `distance` before and after `rank`, where they are among `ranks`.
+#[inline]
+pub fn neighbours(
+    rank: usize,
+    distance: usize,
+    ranks: Range<usize>,
+) -> (Option<usize>, Option<usize>) {
+    let among = |peer: &usize| ranks.contains(peer);
+    (rank.checked_sub(distance).filter(among), Some(rank + distance).filter(among))
+}
+
+/// The other ranks, the nearest first. With `rank`, those so far always form an unbroken run.
+#[inline]
+pub fn outward(rank: usize, size: usize) -> impl Iterator<Item = usize> {
+    // The ranks `low..high` have had their turn.
+    let (mut low, mut high) = (rank, rank + 1);
+    std::iter::from_fn(move || {
+        if low > 0 && (rank - low < high - rank || high == size) {
+            low -= 1;
+            Some(low)
+        } else {
+            (high < size).then(|| {
+                high += 1;
+                high - 1
+            })
+        }
+    })
 }

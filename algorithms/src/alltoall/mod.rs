@@ -1,0 +1,5 @@
+//! Alltoall algorithms.
+
+mod direct;
+
+pub use direct::direct;

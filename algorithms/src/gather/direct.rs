@@ -1,0 +1,14 @@
+use futures::try_join;
+
+use crate::{Context, Gather, Result, join};
+
+/// Every rank sends its block straight to its place at the root.
+pub async fn direct(ctx: Context<'_>, call: Gather<'_>) -> Result<()> {
+    let Gather { mine, all, blocks, root } = call;
+    if ctx.rank() != root {
+        return ctx.send(root, mine).await;
+    }
+    let (own, others) = blocks.split(all, root, ctx.size());
+    try_join!(join(others.map(move |(peer, block)| ctx.recv(peer, block))), ctx.copy(mine, own))?;
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Gather algorithms.
+
+mod direct;
+
+pub use direct::direct;

@@ -1,0 +1,5 @@
+//! Reduce algorithms.
+
+mod direct;
+
+pub use direct::direct;

@@ -1,0 +1,5 @@
+//! Reduce-scatter algorithms.
+
+mod direct;
+
+pub use direct::direct;

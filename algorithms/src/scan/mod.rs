@@ -1,0 +1,5 @@
+//! Scan algorithms.
+
+mod chain;
+
+pub use chain::chain;

@@ -1,0 +1,17 @@
+use futures::try_join;
+
+use crate::peers::backward;
+use crate::{Context, Result, Scatter, join};
+
+/// The root sends each block straight to its rank.
+pub async fn direct(ctx: Context<'_>, call: Scatter<'_>) -> Result<()> {
+    let Scatter { all, mine, blocks, root } = call;
+    if ctx.rank() != root {
+        return ctx.recv(root, mine).await;
+    }
+    try_join!(
+        join(backward(root, ctx.size()).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]))),
+        ctx.copy(&all[blocks.of(root)], mine),
+    )?;
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Scatter algorithms.
+
+mod direct;
+
+pub use direct::direct;
