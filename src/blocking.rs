@@ -112,6 +112,7 @@ impl Communicator {
         forwards fn world_ranks[]() -> Vec<usize>;
         forwards fn with_timeout[](timeout: Duration) -> Self;
         forwards fn with_deadline[](deadline: Instant) -> Self;
+        forwards fn keyed[](key: impl std::hash::Hash) -> Self;
 
         blocks fn barrier[]() -> Result<()>;
         blocks fn bcast[T: Element](data: &mut [T], root: usize) -> Result<()>;

@@ -99,6 +99,7 @@ impl Begun {
         mut self,
         body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
     ) -> Result<T> {
+        self.scope.extra.check_key()?;
         let state = self.state();
         let outcome = self.drive(&state, body(state.context())).await;
         self.end(outcome.as_ref().err());

@@ -34,6 +34,14 @@ pub(crate) struct Home {
 pub(crate) struct Seat {
     pub(crate) home: Arc<Home>,
     pub(crate) requests: InFlight,
+    /// Why no call can be made, if the order was asked for by a key that was not new.
+    pub(crate) refusal: Option<Reused>,
+}
+
+impl Seat {
+    pub(crate) fn new(home: Arc<Home>) -> Self {
+        Self { home, requests: InFlight::default(), refusal: None }
+    }
 }
 
 /// When a handle's calls give up, beyond the job's timeout on stalls.
@@ -49,8 +57,7 @@ impl Communicator {
     /// Opens the order named `context` among `home`'s team.
     pub(crate) fn open(home: Arc<Home>, context: ContextId, limit: Limit) -> Result<Self, Reused> {
         let (shared, group) = (home.engine.shared.clone(), home.team.members().clone());
-        let scope =
-            Scope::open(shared, context, group, Seat { home, requests: InFlight::default() })?;
+        let scope = Scope::open(shared, context, group, Seat::new(home))?;
         Ok(Self { scope: Arc::new(scope), limit })
     }
 

@@ -28,6 +28,7 @@ mod communicator;
 pub mod config;
 mod connect;
 mod engine;
+mod keyed;
 mod ladder;
 mod request;
 pub mod testing;

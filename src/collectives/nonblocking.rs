@@ -114,8 +114,8 @@ impl Communicator {
             signature,
         );
         let runtime = self.engine().runtime().clone();
-        let body =
-            Self::open_derived(self.home().clone(), place.child_context(), self.limit).map(body);
+        let open = |()| Self::open_derived(self.home().clone(), place.child_context(), self.limit);
+        let body = self.scope.extra.check_key().and_then(open).map(body);
         let work = async move {
             let mut body = pin!(body?);
             // The place moves no data. It stays open so that a peer's different call is noticed.
