@@ -8,6 +8,7 @@ use allhands_algorithms::{Context, Signature, Stage, Team};
 use allhands_transports::{ContextId, Reused, Scope};
 
 use crate::call::Begun;
+use crate::component::Roster;
 use crate::engine::Engine;
 use crate::request::InFlight;
 use crate::{Error, Result};
@@ -27,6 +28,7 @@ pub struct Communicator {
 pub(crate) struct Home {
     pub(crate) team: Team,
     pub(crate) chain: Vec<Stage>,
+    pub(crate) roster: Arc<Roster>,
     pub(crate) engine: Arc<Engine>,
 }
 

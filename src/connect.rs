@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use allhands_algorithms::{Basic, CallKind, Placement, Signature, Stage, Team, Tuned};
+use allhands_algorithms::{CallKind, Placement, Signature, Team};
 use allhands_transports::local::{LocalFabric, LocalLink};
 use allhands_transports::net::Network;
 use allhands_transports::{ContextId, Fabric, LinkKind};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bootstrap::{self, Joined};
-use crate::communicator::{Home, Limit};
+use crate::communicator::Limit;
+use crate::component::{Founding, Roster, Terms};
 use crate::config::Settings;
 use crate::engine::{Engine, Host};
 use crate::ladder::Pace;
-use crate::{Communicator, Config, Error, Result, blocking, op};
+use crate::{Communicator, Config, Error, Result, blocking};
 
 /// Joins the job that this process was started in. Started alone, it is rank 0 of 1.
 ///
@@ -118,29 +119,17 @@ pub(crate) async fn establish(
     placement: Placement,
     settings: &Settings,
 ) -> Result<Communicator> {
-    let engine = Arc::new(engine);
-    let stage = |name: &str, priority, module| Stage { name: name.into(), priority, module };
-    let open = |context, placement, chain, limit| {
-        let home = Home { team: Team::world(rank, placement), chain, engine: engine.clone() };
-        Communicator::open_derived(Arc::new(home), context, limit)
-    };
-    let basic = || stage("basic", 0, Box::new(Basic) as _);
+    let (engine, roster) = (Arc::new(engine), Arc::new(Roster::new(settings)?));
+    let team = Team::world(rank, placement.clone());
     let limit = Limit::Each(settings.startup_timeout);
-    let channel = open(ContextId::WORLD.child("connect"), placement.clone(), vec![basic()], limit)?;
-    let mut crowded = [u8::from(placement.crowded)];
-    let agreement = channel.collective(Signature::new(CallKind::Connect), async |ctx| {
-        let call = allhands_algorithms::Allreduce {
-            data: &mut crowded,
-            reducer: op::Op::<u8>::reducer(&op::Or),
-        };
-        allhands_algorithms::allreduce::recursive_doubling(ctx, call).await
-    });
-    agreement.await?;
-    let placement = Placement { crowded: crowded == [1], ..placement };
-    open(
-        ContextId::WORLD,
-        placement,
-        vec![stage("tuned", 30, Box::new(Tuned)), basic()],
-        Limit::None,
-    )
+    let founding = Founding { team, context: ContextId::WORLD, roster, engine, limit };
+    let channel = founding.channel("terms")?;
+    let Terms { roster, crowded } = channel
+        .collective(Signature::new(CallKind::Connect), async |ctx| {
+            Terms::agree(ctx, settings, &founding.roster).await
+        })
+        .await?;
+    let team = Team::world(rank, Placement { crowded, ..placement });
+    let world = Founding { team, roster: Arc::new(roster), ..founding }.open(None).await?;
+    Ok(Communicator { limit: Limit::None, ..world })
 }

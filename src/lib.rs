@@ -25,6 +25,7 @@ mod bootstrap;
 mod call;
 mod collectives;
 mod communicator;
+pub mod component;
 pub mod config;
 mod connect;
 mod engine;

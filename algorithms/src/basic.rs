@@ -1,9 +1,19 @@
-//! The `basic` component's module.
+//! The `basic` component.
 
-use crate::{Algorithm, Module, Plan, Shape};
+use crate::{Algorithm, Component, Module, Offer, Plan, Shape, Team};
 
 /// Serves every call, by the plainest algorithm of its collective.
 pub struct Basic;
+
+impl Component for Basic {
+    fn name(&self) -> &'static str {
+        "basic"
+    }
+
+    fn query(&self, _: &Team) -> Option<Offer> {
+        Some(Offer::new(0, Self))
+    }
+}
 
 impl Module for Basic {
     fn plan(&self, shape: &Shape) -> Option<Plan> {

@@ -1,9 +1,45 @@
-//! The chain of modules that a call goes down until one serves it.
+//! Components, and the chain of their modules that a call goes down until one serves it.
 
 use async_trait::async_trait;
 use futures::future::{self, BoxFuture};
 
-use crate::{Algorithm, Call, Context, Error, Result, Shape};
+use crate::{Algorithm, Call, Context, Error, Result, Shape, Team};
+
+/// A source of ways to carry out collectives. Each new communicator asks it for a [`Module`].
+#[async_trait]
+pub trait Component: Send + Sync {
+    /// The name that settings and traces use: lower-case letters, digits and `_`.
+    fn name(&self) -> &'static str;
+
+    /// What it would bring to a communicator of `team`, or `None` to decline. If any rank declines,
+    /// or lacks the component, all go on without it. Leave costly work to [`Module::enable`].
+    fn query(&self, team: &Team) -> Option<Offer>;
+
+    /// Runs once, when a communicator first chooses the component. If it fails, no communicator
+    /// that includes this rank uses the component.
+    async fn init(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A component's answer to a [query](Component::query).
+pub struct Offer {
+    /// Calls try modules from the highest priority down, and equal ones in order of name. If ranks
+    /// give different priorities, the lowest counts.
+    pub priority: u32,
+    /// What will serve the communicator, if the component is chosen.
+    pub module: Box<dyn Module>,
+}
+
+impl Offer {
+    /// Higher priorities count as this one.
+    pub const MAX_PRIORITY: u32 = 100;
+
+    /// Offers `module` at `priority`.
+    pub fn new(priority: u32, module: impl Module + 'static) -> Self {
+        Self { priority, module: Box::new(module) }
+    }
+}
 
 /// How a module will serve a call.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +67,12 @@ pub trait Module: Send + Sync {
     /// the same answer, which it will if it looks only at `shape`.
     fn plan(&self, shape: &Shape) -> Option<Plan>;
 
+    /// Prepares to serve, once all ranks have chosen this module. A module that is not chosen is
+    /// just dropped. If this fails on any rank, all go on without the module.
+    async fn enable(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Serves a call that was planned as [`Plan::Own`]. It may hand the call, or parts of it, to
     /// `next`.
     async fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>, next: Next<'a>) -> Result<()> {
@@ -41,9 +83,9 @@ pub trait Module: Send + Sync {
 /// A module, with the name of the component that it came from.
 pub struct Stage {
     /// The component's name.
-    pub name: String,
+    pub name: &'static str,
     /// The component's priority in this communicator.
-    pub priority: u8,
+    pub priority: u32,
     /// The module.
     pub module: Box<dyn Module>,
 }

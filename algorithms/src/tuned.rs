@@ -1,9 +1,19 @@
 //! The `tuned` component's module: the rule table.
 
-use crate::{ALGORITHMS, CallKind, Module, Plan, Shape};
+use crate::{ALGORITHMS, CallKind, Component, Module, Offer, Plan, Shape, Team};
 
 /// Chooses an algorithm by the shape of the call.
 pub struct Tuned;
+
+impl Component for Tuned {
+    fn name(&self) -> &'static str {
+        "tuned"
+    }
+
+    fn query(&self, _: &Team) -> Option<Offer> {
+        Some(Offer::new(30, Self))
+    }
+}
 
 impl Module for Tuned {
     fn plan(&self, shape: &Shape) -> Option<Plan> {

@@ -20,6 +20,7 @@ pub(crate) use self::value::Address;
 pub use self::value::parse_bytes;
 pub use crate::bootstrap::Launcher;
 use crate::bootstrap::{Bootstrap, SharedBootstrap};
+use crate::component::{Component, Registered, Roster};
 use crate::warn::warn;
 use crate::{Error, Result};
 
@@ -38,6 +39,7 @@ pub struct Config {
     given: BTreeMap<&'static str, Vec<u8>>,
     executor: Option<Handle>,
     bootstrap: Option<SharedBootstrap>,
+    registered: Vec<Arc<Registered>>,
 }
 
 /// One setting as it stands, from [`Config::describe`].
@@ -82,6 +84,12 @@ impl Config {
         self
     }
 
+    /// Adds a [component](crate::component) of your own. Ranks use those that they all have.
+    pub fn component(mut self, component: impl Component + 'static) -> Self {
+        self.registered.push(Registered::new(component));
+        self
+    }
+
     /// Every setting as it stands.
     ///
     /// # Errors
@@ -106,6 +114,7 @@ impl Config {
         if let Some(size) = settings.size {
             check_place(settings.rank.unwrap_or(0), size)?;
         }
+        Roster::new(&settings)?;
         Ok(settings)
     }
 }

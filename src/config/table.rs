@@ -1,5 +1,6 @@
 //! The table of settings. Each row makes a [`Config`] method, a variable and a [`Settings`] field.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use allhands_transports::LinkKind;
@@ -10,6 +11,7 @@ use super::sources::Sources;
 use super::value::{Address, Passphrase, as_bytes, as_text, as_time};
 use crate::Result;
 use crate::bootstrap::SharedBootstrap;
+use crate::component::{Registered, Wishes};
 
 /// A setting's names, and the text that stands for it when it is not given.
 pub(super) struct Row {
@@ -42,6 +44,7 @@ macro_rules! settings {
             $(pub(crate) $name: $parsed,)*
             pub(crate) executor: Option<Handle>,
             pub(crate) bootstrap: Option<SharedBootstrap>,
+            pub(crate) registered: Vec<Arc<Registered>>,
         }
 
         impl Settings {
@@ -50,6 +53,7 @@ macro_rules! settings {
                     $($name: sources.parse(&settings!(@row $variable $name $($default)?))?,)*
                     executor: sources.config.executor.clone(),
                     bootstrap: sources.config.bootstrap.clone(),
+                    registered: sources.config.registered.clone(),
                 })
             }
         }
@@ -89,8 +93,9 @@ settings! {
     /// The network interface at which other hosts reach this one. Unless this is set, all are tried.
     ALLHANDS_INTERFACE: interface(impl ToString, as_text) -> Option<String>;
 
-    /// The components that may serve collectives, as in `"tuned,basic"`.
-    ALLHANDS_COMPONENTS: components(impl ToString, as_text) -> Option<String>;
+    /// The components that may serve collectives, with any priorities, as in `"hier=20,tuned"`, or
+    /// those that may not, as in `"-hier"`. `basic` always serves. It must be the same on all ranks.
+    ALLHANDS_COMPONENTS: components(impl ToString, as_text) -> Wishes;
 
     /// Rules that choose algorithms, or the path of a file of them.
     ALLHANDS_TUNE: tune(impl ToString, as_text) -> Option<String>;

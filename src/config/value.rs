@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use allhands_transports::LinkKind;
 
+use crate::component::Wishes;
 use crate::{Error, Result};
 
 /// Longer times are cut to a century, which any clock can add to the present.
@@ -78,6 +79,12 @@ impl Value for Vec<LinkKind> {
         }
         kinds.retain(|kind| names.contains(&kind.name()));
         Ok(kinds)
+    }
+}
+
+impl Value for Wishes {
+    fn parse(text: &[u8]) -> Result<Self, Expected> {
+        String::parse(text)?.parse()
     }
 }
 

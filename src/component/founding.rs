@@ -1,0 +1,108 @@
+//! Making a communicator for a new team.
+
+use std::sync::Arc;
+
+use allhands_algorithms::{Barrier, Call, CallKind, Name, Signature, Stage, Team};
+use allhands_transports::ContextId;
+
+use super::{Roster, selection};
+use crate::communicator::{Home, Limit};
+use crate::engine::Engine;
+use crate::{Collective, Communicator, Result};
+
+/// All of a communicator but its chain.
+pub(crate) struct Founding {
+    pub(crate) team: Team,
+    pub(crate) context: ContextId,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) limit: Limit,
+}
+
+impl Founding {
+    /// An order of calls with no chain, on which the members vote about `subject`.
+    pub(crate) fn channel(&self, subject: &str) -> Result<Communicator> {
+        self.with_chain(self.context.child(("vote", subject)), Vec::new())
+    }
+
+    /// Selects the chain. With only built-in components, that takes no messages.
+    pub(crate) async fn open(self, preferred: Option<&'static str>) -> Result<Communicator> {
+        let chain = if self.roster.needs_votes() {
+            let vote =
+                self.channel("chain")?.collective(Signature::new(CallKind::Connect), async |ctx| {
+                    selection::by_vote(ctx, &self.roster, preferred).await
+                });
+            vote.await?
+        } else {
+            selection::unopposed(&self.roster, &self.team, preferred)
+        };
+        for Stage { name, priority, .. } in &chain {
+            tracing::debug!(target: "allhands", component = name, priority, ranks = self.team.size(), "chosen");
+        }
+        self.with_chain(self.context, chain)
+    }
+
+    fn with_chain(&self, context: ContextId, chain: Vec<Stage>) -> Result<Communicator> {
+        let (team, roster, engine) = (self.team.clone(), self.roster.clone(), self.engine.clone());
+        let home = Arc::new(Home { team, chain, roster, engine });
+        Communicator::open_derived(home, context, self.limit)
+    }
+}
+
+impl Communicator {
+    /// Selects components among the members of `team`, all of whom call this with the same fresh
+    /// `context`, and opens their communicator with this one's limit. It may send nothing, so it
+    /// does not show that the other members have come.
+    #[allow(dead_code)]
+    pub(crate) fn derive(
+        &self,
+        team: Team,
+        context: ContextId,
+    ) -> impl Future<Output = Result<Self>> + Send + use<> {
+        self.founding(team, context).open(None)
+    }
+
+    fn founding(&self, team: Team, context: ContextId) -> Founding {
+        let Home { roster, engine, .. } = &**self.home();
+        Founding {
+            team,
+            context,
+            roster: roster.clone(),
+            engine: engine.clone(),
+            limit: self.limit,
+        }
+    }
+
+    /// Makes a communicator of the same ranks whose calls try the named
+    /// [component](crate::component) first, whatever its priority. If that component declines, or
+    /// the settings leave it out, the chain is the ordinary one.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let plain = world.preferring("basic").await?;
+    /// assert_eq!(plain.chain()[0].name, "basic");
+    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of any [`Collective`], and [`InvalidArgument`](crate::Error::InvalidArgument) if this
+    /// rank has no such component.
+    pub fn preferring(&self, component: &str) -> Collective<'static, Self> {
+        let name = self.home().roster.find(component);
+        let signature = Signature::new(CallKind::Dup);
+        let call =
+            self.begin(name.as_ref().map_or(signature, |name| signature.operator(Name::new(name))));
+        let founding = self.founding(self.home().team.clone(), call.child_context());
+        Collective::new(call.run(async move |ctx| {
+            let name = name?;
+            // Ranks that prefer different components find out here.
+            ctx.run(Call::Barrier(Barrier)).await?;
+            founding.open(Some(name)).await
+        }))
+    }
+
+    /// The modules that a call is offered to, in order. All ranks have the same chain.
+    pub fn chain(&self) -> &[Stage] {
+        &self.home().chain
+    }
+}
