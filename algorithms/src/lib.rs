@@ -37,7 +37,6 @@ pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};
 pub use join::join;
-pub use module::{Module, Next, Plan, Stage};
 pub use module::{Component, Module, Next, Offer, Plan, Stage};
 pub use num_complex::Complex;
 pub use reducer::Reducer;
