@@ -142,6 +142,9 @@ pub struct Signature {
 impl Signature {
     const COUNT_BITS: u32 = 48;
     const ROOT_BITS: u32 = 21;
+    const DIGEST_BITS: u32 = Self::COUNT_BITS - 2;
+    /// The leading bits of a count that stands for a list. No buffer is that long.
+    const IS_DIGEST: u64 = 0b10 << Self::DIGEST_BITS;
 
     /// A call with no arguments to compare.
     #[inline]
@@ -166,6 +169,19 @@ impl Signature {
     #[must_use]
     pub const fn count(self, count: usize) -> Self {
         Self { count: Some(count as u64), ..self }
+    }
+
+    /// Adds a digest of a list that all ranks must give alike, in place of the number of elements.
+    #[inline]
+    #[must_use]
+    pub fn list(self, list: &[usize]) -> Self {
+        // Each step is a bijection that carries every bit of an item into the high ones.
+        let mix = |hash: u64, &item| {
+            let hash = (hash ^ item as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            (hash ^ hash >> 32).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+        };
+        let digest = list.iter().fold(!(list.len() as u64), mix) >> (64 - Self::DIGEST_BITS);
+        Self { count: Some(Self::IS_DIGEST | digest), ..self }
     }
 
     /// Adds the operator.
@@ -228,9 +244,13 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let named = |name: Name| (name != Name::NONE).then(|| name.to_string());
-        let data = match (self.count, named(self.element)) {
+        let count = self.count.map(|count| match count ^ Self::IS_DIGEST {
+            digest if digest >> Self::DIGEST_BITS == 0 => format!("[list #{digest:012x}]"),
+            _ => count.to_string(),
+        });
+        let data = match (count, named(self.element)) {
             (Some(count), Some(element)) => Some(format!("{count} x {element}")),
-            (count, element) => element.or(count.map(|count| count.to_string())),
+            (count, element) => element.or(count),
         };
         let root = self.root.map(|root| format!("root {root}"));
         let arguments: Vec<_> = [data, named(self.operator), root].into_iter().flatten().collect();
@@ -249,6 +269,16 @@ mod tests {
         let read = Signature::unpack(call.pack(), &Signature::new(CallKind::Barrier));
         assert_eq!(read, call);
         assert_eq!(read.to_string(), "reduce(8589934597 x bf16, Max, root 0)");
+    }
+
+    #[test]
+    fn lists_differ_by_order_and_length_and_show_as_digests() {
+        let call = Signature::new(CallKind::ReduceScatterv);
+        let lists: [&[usize]; 5] = [&[], &[0], &[0, 0], &[1, 2], &[2, 1]];
+        let tags: std::collections::HashSet<_> = lists.map(|list| call.list(list).pack().0).into();
+        assert_eq!(tags.len(), lists.len());
+        let read = Signature::unpack(call.list(&[1, 2]).pack(), &call);
+        assert!(read.to_string().starts_with("reduce_scatterv([list #"), "{read}");
     }
 
     #[test]
