@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use crate::ladder::Poller;
 use crate::op::Op;
-use crate::{Config, Element, Error, Request, Result};
+use crate::{Config, Element, Error, MixedParts, Parts, Request, Result};
 
 /// Joins the job that this process was started in, as [`allhands::init`](crate::init) does.
 ///
@@ -120,6 +120,20 @@ impl Communicator {
         blocks fn allreduce_into[T: Element](input: &[T], output: &mut [T], op: impl Op<T>) -> Result<()>;
         blocks fn allreduce_one[T: Element](value: T, op: impl Op<T>) -> Result<T>;
         blocks fn allgather[T: Element](mine: &[T], all: &mut [T]) -> Result<()>;
+        blocks fn allgatherv[T: Element](mine: &[T]) -> Result<Parts<T>>;
+        blocks fn bcastv[T: Element](data: &mut Vec<T>, root: usize) -> Result<()>;
+        blocks fn reduce[T: Element](data: &mut [T], op: impl Op<T>, root: usize) -> Result<()>;
+        blocks fn reduce_scatter[T: Element](all: &[T], mine: &mut [T], op: impl Op<T>) -> Result<()>;
+        blocks fn reduce_scatterv[T: Element](all: &[T], mine: &mut [T], counts: &[usize], op: impl Op<T>) -> Result<()>;
+        blocks fn scan[T: Element](data: &mut [T], op: impl Op<T>) -> Result<()>;
+        blocks fn exscan[T: Element](data: &mut [T], op: impl Op<T>) -> Result<()>;
+        blocks fn gather[T: Element](mine: &[T], all: &mut [T], root: usize) -> Result<()>;
+        blocks fn gatherv[T: Element](mine: &[T], root: usize) -> Result<Parts<T>>;
+        blocks fn scatter[T: Element](all: &[T], mine: &mut [T], root: usize) -> Result<()>;
+        blocks fn scatterv[T: Element](all: &[T], counts: &[usize], root: usize) -> Result<Vec<T>>;
+        blocks fn alltoall[T: Element](outgoing: &[T], incoming: &mut [T]) -> Result<()>;
+        blocks fn alltoallv[T: Element](outgoing: &[T], counts: &[usize]) -> Result<Parts<T>>;
+        blocks fn alltoallw[](outgoing: &MixedParts) -> Result<MixedParts>;
 
         forwards fn ibarrier[]() -> Request<()>;
         forwards fn ibcast[T: Element, B: AsMut<[T]> + Send + 'static](data: B, root: usize) -> Request<B>;

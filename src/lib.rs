@@ -31,6 +31,7 @@ mod connect;
 mod engine;
 mod keyed;
 mod ladder;
+mod parts;
 mod request;
 pub mod testing;
 mod warn;
@@ -44,6 +45,7 @@ pub use call::Collective;
 pub use communicator::Communicator;
 pub use config::Config;
 pub use connect::init;
+pub use parts::{MixedParts, Parts, PartsIter};
 pub use request::Request;
 
 /// What collectives are written on, for use with [`Communicator::collective`].

@@ -2,7 +2,7 @@
 
 use allhands_algorithms::{Bcast, Call, CallKind, Context, Signature};
 
-use super::Output;
+use super::{Announcement, Arrivals, Output};
 use crate::{Collective, Communicator, Element, Result};
 
 impl Communicator {
@@ -25,6 +25,28 @@ impl Communicator {
         let call = self.begin(bcast_signature(data, root));
         Collective::new(call.run(async move |ctx| bcast(ctx, data, root).await))
     }
+
+    /// As [`bcast`](Self::bcast), but only `root` knows the length. Other ranks' vectors are
+    /// resized, and one that is long enough already keeps its memory.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut data = vec![7; world.rank()];
+    /// world.bcastv(&mut data, 2).await?;
+    /// assert_eq!(data, [7, 7]);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, its data is [too large](crate::Parts::MAX_BYTES), and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn bcastv<'a, T: Element>(&self, data: &'a mut Vec<T>, root: usize) -> Collective<'a> {
+        let call = self.begin(Signature::new(CallKind::Bcastv).of::<T>().root(root));
+        Collective::new(call.run(async move |ctx| bcastv(ctx, data, root).await))
+    }
 }
 
 #[inline]
@@ -38,4 +60,23 @@ pub(super) async fn bcast<T: Element>(ctx: Context<'_>, data: &mut [T], root: us
     let mut data = Output::new(data);
     ctx.run(Call::Bcast(Bcast { data: data.bytes(), root })).await?;
     data.commit()
+}
+
+pub(super) async fn bcastv<T: Element>(
+    ctx: Context<'_>,
+    data: &mut Vec<T>,
+    root: usize,
+) -> Result<()> {
+    let mut announced = [Announcement::of(data)];
+    bcast(ctx, &mut announced, root).await?;
+    if ctx.rank() == root {
+        let was_enclosed = Announcement::has_room_for::<T>(data.len());
+        return if was_enclosed { Ok(()) } else { bcast(ctx, data, root).await };
+    }
+    let mut arrivals = Arrivals::new(CallKind::Bcastv, announced[0].count(), std::mem::take(data))?;
+    if !Announcement::unpack::<T>(&announced, arrivals.bytes()) {
+        ctx.run(Call::Bcast(Bcast { data: arrivals.bytes(), root })).await?;
+    }
+    *data = arrivals.commit()?;
+    Ok(())
 }

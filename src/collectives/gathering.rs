@@ -1,9 +1,12 @@
 //! Collectives that bring the ranks' blocks together.
 
-use allhands_algorithms::{Allgather, Blocks, Call, CallKind, Context, Signature};
+use allhands_algorithms::{Allgather, Blocks, Call, CallKind, Context, Gather, Signature};
+use bytemuck::Zeroable;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Output, check_length};
-use crate::{Collective, Communicator, Element, Result};
+use super::layout::{in_bytes, offsets_of};
+use super::{Announcement, Arrivals, Output, check_all};
+use crate::{Collective, Communicator, Element, Parts, Result};
 
 impl Communicator {
     /// Fills `all` with every rank's `mine`, in rank order.
@@ -26,6 +29,79 @@ impl Communicator {
         let call = self.begin(allgather_signature(mine));
         Collective::new(call.run(async move |ctx| allgather(ctx, mine, all).await))
     }
+
+    /// Returns every rank's `mine`, which may be of any lengths.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let parts = world.allgatherv(&b"abc"[world.rank()..]).await?;
+    /// assert_eq!(&parts[1], b"bc");
+    /// assert_eq!(parts.into_vec(), b"abcbcc");
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// The parts are [too large](Parts::MAX_BYTES), and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn allgatherv<'a, T: Element>(&self, mine: &'a [T]) -> Collective<'a, Parts<T>> {
+        let call = self.begin(Signature::new(CallKind::Allgatherv).of::<T>());
+        Collective::new(call.run(async move |ctx| allgatherv(ctx, mine).await))
+    }
+
+    /// Fills `root`'s `all` with every rank's `mine`, in rank order. Other ranks' `all` is not
+    /// used, and may be empty.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut all = vec![0; if world.rank() == 1 { 3 } else { 0 }];
+    /// world.gather(&[10 * world.rank()], &mut all, 1).await?;
+    /// assert!(world.rank() != 1 || all == [0, 10, 20]);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, its `all` is not `size` times as long as `mine`, and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn gather<'a, T: Element>(
+        &self,
+        mine: &'a [T],
+        all: &'a mut [T],
+        root: usize,
+    ) -> Collective<'a> {
+        let call =
+            self.begin(Signature::new(CallKind::Gather).of::<T>().count(mine.len()).root(root));
+        Collective::new(call.run(async move |ctx| gather(ctx, mine, all, root).await))
+    }
+
+    /// Returns every rank's `mine`, which may be of any lengths, to `root`. Other ranks get no
+    /// parts.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let parts = world.gatherv(&b"abc"[world.rank()..], 0).await?;
+    /// match world.rank() {
+    ///     0 => assert_eq!(parts.into_vec(), b"abcbcc"),
+    ///     _ => assert!(parts.is_empty()),
+    /// }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, the parts are [too large](Parts::MAX_BYTES), and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn gatherv<'a, T: Element>(&self, mine: &'a [T], root: usize) -> Collective<'a, Parts<T>> {
+        let call = self.begin(Signature::new(CallKind::Gatherv).of::<T>().root(root));
+        Collective::new(call.run(async move |ctx| gatherv(ctx, mine, root).await))
+    }
 }
 
 #[inline]
@@ -34,21 +110,60 @@ pub(super) fn allgather_signature<T>(mine: &[T]) -> Signature {
 }
 
 #[inline]
-pub(super) async fn allgather<T: Element>(
+pub(crate) async fn allgather<T: Element>(
     ctx: Context<'_>,
     mine: &[T],
     all: &mut [T],
 ) -> Result<()> {
-    let expected = mine.len().saturating_mul(ctx.size());
-    check_length(
-        CallKind::Allgather,
-        "all",
-        all.len(),
-        expected,
-        "as many as `mine` for each rank",
-    )?;
+    check_all(ctx, CallKind::Allgather, all.len(), mine.len())?;
     all[ctx.rank() * mine.len()..][..mine.len()].copy_from_slice(mine);
     let (mut all, blocks) = (Output::new(all), Blocks::Even(size_of_val(mine)));
     ctx.run(Call::Allgather(Allgather { all: all.bytes(), blocks })).await?;
     all.commit()
+}
+
+async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T]) -> Result<Parts<T>> {
+    let mut announced: SmallVec<[_; 4]> = smallvec![Announcement::zeroed(); ctx.size()];
+    allgather(ctx, &[Announcement::of(mine)], &mut announced).await?;
+    // A rank's own length is not one to take a peer's word for.
+    announced[ctx.rank()] = Announcement::of(mine);
+    let offsets = offsets_of(announced.iter().map(Announcement::count));
+    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], Vec::new())?;
+    if !Announcement::unpack::<T>(&announced, all.bytes()) {
+        let blocks = Blocks::Offsets(&in_bytes::<T>(&offsets));
+        all.bytes()[blocks.of(ctx.rank())].copy_from_slice(bytemuck::cast_slice(mine));
+        ctx.run(Call::Allgather(Allgather { all: all.bytes(), blocks })).await?;
+    }
+    Ok(Parts::new(all.commit()?, offsets))
+}
+
+#[inline]
+async fn gather<T: Element>(
+    ctx: Context<'_>,
+    mine: &[T],
+    all: &mut [T],
+    root: usize,
+) -> Result<()> {
+    ctx.check_rank("root", root)?;
+    let mut all = if ctx.rank() == root {
+        check_all(ctx, CallKind::Gather, all.len(), mine.len())?;
+        Output::new(all)
+    } else {
+        Output::new(&mut [])
+    };
+    let (blocks, mine) = (Blocks::Even(size_of_val(mine)), bytemuck::cast_slice(mine));
+    ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
+    all.commit()
+}
+
+/// Senders do not wait between their length and their part, so the two cost one trip.
+async fn gatherv<T: Element>(ctx: Context<'_>, mine: &[T], root: usize) -> Result<Parts<T>> {
+    let parts = if ctx.rank() == root { ctx.size() } else { 0 };
+    let mut counts: SmallVec<[usize; 8]> = smallvec![0; parts];
+    gather(ctx, &[mine.len()], &mut counts, root).await?;
+    let offsets = offsets_of(counts);
+    let mut all = Arrivals::new(CallKind::Gatherv, offsets[parts], Vec::new())?;
+    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(mine));
+    ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
+    Ok(Parts::new(all.commit()?, offsets))
 }

@@ -1,15 +1,22 @@
 //! The communicator's collectives. Each checks its arguments, erases their types, and hands a
 //! [`Call`](allhands_algorithms::Call) to the chain of modules.
 
+mod alltoall;
+mod announcement;
 mod broadcast;
 mod gathering;
+mod layout;
 mod nonblocking;
 mod output;
+mod reduce_scatter;
 mod reduction;
+mod scan;
+mod scattering;
 
-use allhands_algorithms::{Barrier, Call, CallKind, Signature};
+use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature};
 
-use self::output::Output;
+use self::announcement::Announcement;
+use self::output::{Arrivals, Output};
 use crate::{Collective, Communicator, Error, Result};
 
 impl Communicator {
@@ -47,4 +54,11 @@ fn check_length(
     Err(Error::invalid(format!(
         "{kind}: `{name}` has {length} elements: expected {expected}, {reason}"
     )))
+}
+
+/// Checks that the argument `all` has as many elements for each rank as `mine` has.
+#[inline]
+fn check_all(ctx: Context<'_>, kind: CallKind, all: usize, mine: usize) -> Result<()> {
+    let expected = mine.saturating_mul(ctx.size());
+    check_length(kind, "all", all, expected, "as many as `mine` for each rank")
 }

@@ -1,8 +1,12 @@
 //! The bytes that a collective may overwrite.
 
-use allhands_algorithms::writable_bytes;
-use bytemuck::checked::try_pod_read_unaligned;
+use std::any::{Any, type_name};
 
+use allhands_algorithms::{CallKind, writable_bytes};
+use bytemuck::checked::try_pod_read_unaligned;
+use bytemuck::try_zeroed_vec;
+
+use crate::parts::MAX_BYTES;
 use crate::{Element, Error, Result};
 
 /// A caller's buffer as bytes. If a peer's bytes could be invalid as `T`, they go to a copy first.
@@ -32,13 +36,64 @@ impl<'a, T: Element> Output<'a, T> {
         for (element, bytes) in
             self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1)))
         {
-            *element = try_pod_read_unaligned(bytes).map_err(|_| {
-                Error::invalid(format!(
-                    "a peer sent {bytes:?}: expected a valid {}",
-                    std::any::type_name::<T>()
-                ))
-            })?;
+            *element = checked(bytes)?;
         }
         Ok(())
     }
+}
+
+/// A vector, of a length that peers have announced, as bytes. It is staged as an [`Output`] is.
+pub(super) struct Arrivals<T> {
+    data: Vec<T>,
+    staged: Vec<u8>,
+}
+
+impl<T: Element> Arrivals<T> {
+    /// Makes room for `count` elements, in `spare` if that has as many.
+    #[inline]
+    pub(super) fn new(kind: CallKind, count: usize, mut spare: Vec<T>) -> Result<Self> {
+        let refusal = |expected: &str| {
+            let name = type_name::<T>();
+            Error::invalid(format!("{kind}: {count} x {name} are to arrive: expected {expected}"))
+        };
+        if (count as u64).saturating_mul(size_of::<T>().max(1) as u64) > MAX_BYTES {
+            return Err(refusal(&format!("at most {MAX_BYTES} bytes")));
+        }
+        let too_large = || refusal("no more than this rank can allocate");
+        if writable_bytes(&mut spare).is_none() {
+            spare.clear();
+            spare.try_reserve_exact(count).map_err(|_| too_large())?;
+            let staged = try_zeroed_vec(count * size_of::<T>()).map_err(|()| too_large())?;
+            return Ok(Self { data: spare, staged });
+        }
+        if spare.len() < count {
+            // Zeroed pages come from the kernel untouched. `T::Bits` is `T`, as it is writable.
+            let mut zeros = try_zeroed_vec::<T::Bits>(count).map_err(|()| too_large())?;
+            let zeros: &mut dyn Any = &mut zeros;
+            spare = std::mem::take(zeros.downcast_mut().expect("a writable type is its own bits"));
+        }
+        spare.truncate(count);
+        Ok(Self { data: spare, staged: Vec::new() })
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self) -> &mut [u8] {
+        writable_bytes(&mut self.data).unwrap_or(&mut self.staged)
+    }
+
+    /// The elements that have arrived.
+    #[inline]
+    pub(super) fn commit(mut self) -> Result<Vec<T>> {
+        for bytes in self.staged.chunks_exact(size_of::<T>().max(1)) {
+            self.data.push(checked(bytes)?);
+        }
+        Ok(self.data)
+    }
+}
+
+#[inline]
+fn checked<T: Element>(bytes: &[u8]) -> Result<T> {
+    try_pod_read_unaligned(bytes).map_err(|_| {
+        Error::invalid(format!("a peer sent {bytes:?}: expected a valid {}", type_name::<T>()))
+    })
 }

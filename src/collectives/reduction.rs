@@ -1,6 +1,6 @@
 //! Reductions of equally long buffers.
 
-use allhands_algorithms::{Allreduce, Call, CallKind, Context, Signature};
+use allhands_algorithms::{Allreduce, Call, CallKind, Context, Reduce, Signature};
 
 use super::{Output, check_length};
 use crate::op::Op;
@@ -97,6 +97,43 @@ impl Communicator {
         Collective::new(
             call.run(async move |ctx| allreduce(ctx, &mut data, &op).await.map(|()| data[0])),
         )
+    }
+
+    /// Replaces each element of `root`'s `data` with its reduction over all ranks. The other ranks'
+    /// data stays as it is.
+    ///
+    /// ```
+    /// use allhands::op::Max;
+    ///
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut data = [world.rank()];
+    /// world.reduce(&mut data, Max, 0).await?;
+    /// assert_eq!(data[0], [2, 1, 2][world.rank()]);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, and those of [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn reduce<'a, T: Element, O: Op<T> + 'a>(
+        &self,
+        data: &'a mut [T],
+        op: O,
+        root: usize,
+    ) -> Collective<'a> {
+        let call = self.begin(reduction_signature(CallKind::Reduce, data, &op).root(root));
+        Collective::new(call.run(async move |ctx| {
+            ctx.check_rank("root", root)?;
+            let (mut data, reducer) = (Output::new(data), op.reducer());
+            ctx.run(Call::Reduce(Reduce { data: data.bytes(), reducer, root })).await?;
+            if ctx.rank() != root {
+                return Ok(());
+            }
+            reducer.finish(data.bytes(), ctx.size());
+            data.commit()
+        }))
     }
 }
 

@@ -1,0 +1,107 @@
+//! Collectives that deal one rank's blocks out.
+
+use allhands_algorithms::{Blocks, Call, CallKind, Context, Scatter, Signature};
+use bytemuck::Zeroable;
+use smallvec::SmallVec;
+
+use super::layout::{divide, in_bytes, offsets_of};
+use super::{Announcement, Arrivals, Output, check_all};
+use crate::{Collective, Communicator, Element, Result};
+
+impl Communicator {
+    /// Fills each rank's `mine` with its block of `root`'s `all`. Other ranks' `all` is not used,
+    /// and may be empty.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut mine = [0];
+    /// world.scatter(&[0, 10, 20], &mut mine, 0).await?;
+    /// assert_eq!(mine, [10 * world.rank()]);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, its `all` is not `size` times as long as `mine`, and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn scatter<'a, T: Element>(
+        &self,
+        all: &'a [T],
+        mine: &'a mut [T],
+        root: usize,
+    ) -> Collective<'a> {
+        let call =
+            self.begin(Signature::new(CallKind::Scatter).of::<T>().count(mine.len()).root(root));
+        Collective::new(call.run(async move |ctx| scatter(ctx, all, mine, root).await))
+    }
+
+    /// Returns this rank's part of `root`'s `all`, in which rank `r` has `counts[r]` elements.
+    /// Other ranks' `all` and `counts` are not used, and may be empty.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mine = world.scatterv(&[1, 2, 2], &[0, 1, 2], 0).await?;
+    /// assert_eq!(mine, vec![world.rank(); world.rank()]);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// `root` is out of range, its `counts` are not one for each rank or do not add up to the
+    /// length of `all`, the part is [too large](crate::Parts::MAX_BYTES), and those of
+    /// [every collective](Collective#errors).
+    ///
+    /// # Cancel safety
+    /// Dropping the future [cancels this one call](Collective#cancel-safety).
+    pub fn scatterv<'a, T: Element>(
+        &self,
+        all: &'a [T],
+        counts: &'a [usize],
+        root: usize,
+    ) -> Collective<'a, Vec<T>> {
+        let call = self.begin(Signature::new(CallKind::Scatterv).of::<T>().root(root));
+        Collective::new(call.run(async move |ctx| scatterv(ctx, all, counts, root).await))
+    }
+}
+
+#[inline]
+async fn scatter<T: Element>(
+    ctx: Context<'_>,
+    all: &[T],
+    mine: &mut [T],
+    root: usize,
+) -> Result<()> {
+    ctx.check_rank("root", root)?;
+    let all = if ctx.rank() == root {
+        check_all(ctx, CallKind::Scatter, all.len(), mine.len())?;
+        bytemuck::cast_slice(all)
+    } else {
+        &[]
+    };
+    let (blocks, mut mine) = (Blocks::Even(size_of_val(mine)), Output::new(mine));
+    ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
+    mine.commit()
+}
+
+async fn scatterv<T: Element>(
+    ctx: Context<'_>,
+    all: &[T],
+    counts: &[usize],
+    root: usize,
+) -> Result<Vec<T>> {
+    let (all, offsets) = if ctx.rank() == root {
+        (all, divide(ctx, CallKind::Scatterv, ("all", all), counts)?)
+    } else {
+        (&[][..], offsets_of([]))
+    };
+    let announcements: SmallVec<[_; 4]> = Announcement::of_each(all, &offsets).collect();
+    let mut announced = [Announcement::zeroed()];
+    scatter(ctx, &announcements, &mut announced, root).await?;
+    let mut mine = Arrivals::new(CallKind::Scatterv, announced[0].count(), Vec::new())?;
+    if !Announcement::unpack::<T>(&announced, mine.bytes()) {
+        let (blocks, all) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(all));
+        ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
+    }
+    mine.commit()
+}
