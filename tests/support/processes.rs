@@ -190,6 +190,16 @@ impl Running {
         }
     }
 
+    /// [`expect_line`](Self::expect_line) on every rank.
+    pub fn expect_from_all(&mut self, marker: &str) {
+        (0..self.ranks.len()).for_each(|rank| drop(self.expect_line(rank, marker)));
+    }
+
+    /// [`tell`](Self::tell)s every rank.
+    pub fn tell_all(&mut self, line: &str) {
+        (0..self.ranks.len()).for_each(|rank| self.tell(rank, line));
+    }
+
     /// Waits for one rank to end.
     pub fn wait(&mut self, rank: usize) -> Ending {
         let deadline = Instant::now() + DEADLINE;
@@ -213,6 +223,14 @@ impl Running {
             self.report()
         );
         endings
+    }
+
+    /// Waits for all ranks to end, and asserts that each failed and printed `text`.
+    pub fn fail_with(mut self, text: &str) {
+        for (rank, Ending { status, output }) in self.finish().into_iter().enumerate() {
+            let has_failed = !status.success() && output.contains(text);
+            assert!(has_failed, "rank {rank} did not fail with {text:?}\n{}", self.report());
+        }
     }
 
     fn take_line(&mut self, deadline: Instant) {

@@ -12,12 +12,14 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
 use super::wire::{Connection, Message, pass_on};
-use super::{Backoff, GRACE, Terms, follower, sockets};
+use super::{Backoff, Terms, follower, sockets};
 use crate::bootstrap::list_ranks;
 use crate::{Error, Result};
 
 /// How long the leader tries to take over a port that something else holds.
 const PORT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a leader whose job has failed stays to tell the ranks that have not come yet.
+const LATECOMER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A process that proved the secret and asked to join.
 struct Applicant {
@@ -182,7 +184,7 @@ impl Meeting<'_> {
         pass_on(error, &mut present).await;
         let told = 1 + present.len();
         drop(present);
-        let _ = timeout_at(self.deadline.min(Instant::now() + GRACE), async {
+        let _ = timeout_at(self.deadline.min(Instant::now() + LATECOMER_PATIENCE), async {
             for _ in told..self.terms.size {
                 let Ok(late) = self.next_applicant().await else { return };
                 pass_on(error, &mut [late.connection]).await;
