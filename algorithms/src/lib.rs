@@ -43,4 +43,4 @@ pub use reducer::Reducer;
 pub use signature::{CallKind, Name, Signature};
 pub use table::{ALGORITHMS, Algorithm};
 pub use team::{Placement, Team};
-pub use tuned::Tuned;
+pub use tuned::{Rule, Rules, Size, Tuned, parse_bytes};

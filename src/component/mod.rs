@@ -52,8 +52,8 @@ mod wishes;
 
 pub use allhands_algorithms::{
     ALGORITHMS, Algorithm, Allgather, Allreduce, Alltoall, Barrier, Bcast, Blocks, Call, Component,
-    Context, Gather, Module, Next, Offer, Placement, Plan, Reduce, ReduceScatter, Scan, Scatter,
-    Shape, Stage, Team,
+    Context, Gather, Module, Next, Offer, Placement, Plan, Reduce, ReduceScatter, Rule, Scan,
+    Scatter, Shape, Stage, Team,
 };
 pub use async_trait::async_trait;
 

@@ -10,6 +10,9 @@ use super::vote;
 use crate::config::Settings;
 use crate::{Error, Result};
 
+/// The most characters of a setting that an error shows.
+const LONGEST_QUOTE: usize = 200;
+
 /// The outcome, which is the same on all ranks.
 pub(crate) struct Terms {
     /// The components that every rank has.
@@ -21,26 +24,26 @@ pub(crate) struct Terms {
 impl Terms {
     /// Takes one allreduce, unless ranks have different components.
     pub(crate) async fn agree(ctx: Context<'_>, settings: &Settings, own: &Roster) -> Result<Self> {
-        let version = env!("CARGO_PKG_VERSION");
         let musts = [
-            ("the version of allhands", digest(version), version.to_owned()),
-            ("ALLHANDS_COMPONENTS", digest(&settings.components), settings.components.to_string()),
-            ("ALLHANDS_TUNE", digest(&settings.tune), settings.tune.clone().unwrap_or_default()),
+            ("the version of allhands", env!("CARGO_PKG_VERSION").to_owned()),
+            ("ALLHANDS_COMPONENTS", settings.components.to_string()),
+            ("ALLHANDS_TUNE", settings.tune.to_string()),
         ];
         let names: Vec<_> = own.members.iter().map(|member| digest(member.name())).collect();
         let claim = |digest| Claim::new(digest, ctx.rank());
         let mut ballot = Ballot {
-            musts: musts.each_ref().map(|must| claim(must.1)),
+            musts: musts.each_ref().map(|(_, value)| claim(digest(value))),
             names: claim(digest(&names)),
             has_room: (!ctx.team().is_crowded()).into(),
         };
         vote::least(ctx, bytemuck::cast_slice_mut(std::slice::from_mut(&mut ballot))).await?;
 
-        for ((setting, _, value), claim) in musts.iter().zip(ballot.musts) {
+        for ((setting, value), claim) in musts.iter().zip(ballot.musts) {
             if let Some([one, other]) = claim.dissenters() {
+                let more = if value.len() > LONGEST_QUOTE { "..." } else { "" };
                 return Err(Error::invalid(format!(
                     "ranks {one} and {other} differ on {setting}, which must be the same on all \
-                     ranks; on rank {} it is {value:?}",
+                     ranks; on rank {} it is \"{value:.LONGEST_QUOTE$}{more}\"",
                     ctx.rank()
                 )));
             }

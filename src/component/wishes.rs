@@ -5,10 +5,10 @@ use std::fmt;
 use std::str::FromStr;
 
 /// What the user asked for each component that they named.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Wishes(BTreeMap<String, Wish>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Wish {
     Out,
     In { priority: Option<u32> },

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Once};
 
+pub use allhands_algorithms::{Size, parse_bytes};
 use allhands_transports::MAX_RANKS;
 use tokio::runtime::Handle;
 
@@ -17,7 +18,6 @@ use self::sources::Sources;
 pub(crate) use self::table::Settings;
 use self::table::{ROWS, Row};
 pub(crate) use self::value::Address;
-pub use self::value::parse_bytes;
 pub use crate::bootstrap::Launcher;
 use crate::bootstrap::{Bootstrap, SharedBootstrap};
 use crate::component::{Component, Registered, Roster};

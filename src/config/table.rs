@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use allhands_algorithms::Rules;
 use allhands_transports::LinkKind;
 use tokio::runtime::Handle;
 
@@ -97,8 +98,9 @@ settings! {
     /// those that may not, as in `"-hier"`. `basic` always serves. It must be the same on all ranks.
     ALLHANDS_COMPONENTS: components(impl ToString, as_text) -> Wishes;
 
-    /// Rules that choose algorithms, or the path of a file of them.
-    ALLHANDS_TUNE: tune(impl ToString, as_text) -> Option<String>;
+    /// Rules that choose algorithms, as in `"allreduce=ring"`, or the path of a file of them. They
+    /// go before the built-in [rules](crate::component::Rule), and must be the same on all ranks.
+    ALLHANDS_TUNE: tune(impl ToString, as_text) -> Rules;
 
     /// How long a call may stall before it fails with [`Timeout`](crate::Error::Timeout).
     ALLHANDS_TIMEOUT: timeout(Duration, as_time) -> Duration = "30min";

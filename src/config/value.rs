@@ -1,16 +1,22 @@
 //! Values as people type them.
 
 use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
+use allhands_algorithms::Rules;
 use allhands_transports::LinkKind;
 
 use crate::component::Wishes;
-use crate::{Error, Result};
 
 /// Longer times are cut to a century, which any clock can add to the present.
 const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+/// The most bytes that a file of rules may have.
+const LONGEST_RULES: u64 = 1 << 20;
 
 /// What was expected in place of a malformed value.
 pub(super) type Expected = String;
@@ -88,6 +94,25 @@ impl Value for Wishes {
     }
 }
 
+impl Value for Rules {
+    fn parse(text: &[u8]) -> Result<Self, Expected> {
+        let mut text = String::parse(text)?;
+        if !text.is_empty() && (!text.contains('=') || Path::new(&text).is_file()) {
+            let mut bytes = Vec::new();
+            File::open(&text)
+                .and_then(|file| file.take(LONGEST_RULES + 1).read_to_end(&mut bytes))
+                .map_err(|error| {
+                    format!("rules such as allreduce=ring, or a file of them: {error}")
+                })?;
+            if bytes.len() as u64 > LONGEST_RULES {
+                return Err(format!("a file of at most {LONGEST_RULES} bytes"));
+            }
+            text = String::from_utf8_lossy(&bytes).into();
+        }
+        text.parse()
+    }
+}
+
 /// A host's name or IP address, and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -156,33 +181,4 @@ pub(super) fn as_time(time: Duration) -> Vec<u8> {
 
 pub(super) fn as_bytes(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     bytes.as_ref().to_vec()
-}
-
-/// Reads a size such as `8`, `64k`, `1M`, `1MiB` or `1 mb`. Every unit is a power of 1024.
-///
-/// ```
-/// assert_eq!(allhands::config::parse_bytes("64k")?, 65536);
-/// # Ok::<_, allhands::Error>(())
-/// ```
-///
-/// # Errors
-/// [`InvalidArgument`](Error::InvalidArgument) if the text is not a size that fits a `usize`.
-pub fn parse_bytes(text: &str) -> Result<usize> {
-    let lower = text.trim().to_lowercase();
-    let unit = lower.trim_start_matches(|c: char| c.is_ascii_digit());
-    let count = lower[..lower.len() - unit.len()].parse::<usize>().ok();
-    let power = match unit.trim_start() {
-        "" | "b" => Some(0),
-        "k" | "kb" | "ki" | "kib" => Some(1),
-        "m" | "mb" | "mi" | "mib" => Some(2),
-        "g" | "gb" | "gi" | "gib" => Some(3),
-        "t" | "tb" | "ti" | "tib" => Some(4),
-        _ => None,
-    };
-    let bytes = || count?.checked_mul(1024_usize.checked_pow(power?)?);
-    bytes().ok_or_else(|| {
-        Error::invalid(format!(
-            "{text:?} is not a size: expected a whole number of bytes, such as 8, 64k or 1MiB"
-        ))
-    })
 }

@@ -25,6 +25,9 @@ pub enum LinkKind {
 }
 
 impl LinkKind {
+    /// Every kind, in the order of the variants.
+    pub const ALL: [Self; 5] = [Self::Local, Self::Shm, Self::Verbs, Self::Tcp, Self::Sim];
+
     /// The name that settings and reports use.
     pub const fn name(self) -> &'static str {
         match self {
