@@ -430,6 +430,8 @@ impl Endpoint {
         call.stirred |= was_stirred;
         let outcome = match outcome {
             Ok(true) if self.has_sent(progress) => Ok(()),
+            // A busy link is slow to report departures, and the peer may have had the frame long ago.
+            Ok(true) if self.calls[key.0].ended_by(route.peer).is_some() => Ok(()),
             Err(fault) => Err(fault),
             Ok(_) => match self.obstacle(key, route.peer).filter(|_| has_turn && !advanced) {
                 Some(fault) => Err(Box::new(fault)),
