@@ -100,7 +100,7 @@ impl Communicator {
     /// See [the async `close`](crate::Communicator::close).
     pub fn close(self) -> Result<()> {
         self.block_on(async {
-            self.0.scope.extra.requests.finished().await;
+            self.0.scope.extra.requests_finished().await;
             Ok(())
         })?;
         block_on(self.0.close())

@@ -169,7 +169,7 @@ impl Communicator {
     /// # Errors
     /// A peer did not take this rank's data within the time after which it counts as lost.
     pub async fn close(self) -> Result<()> {
-        self.scope.extra.requests.finished().await;
+        self.scope.extra.requests_finished().await;
         let engine = self.engine().clone();
         drop(self);
         match Arc::into_inner(engine) {

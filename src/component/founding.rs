@@ -39,7 +39,7 @@ impl Founding {
         for Stage { name, priority, .. } in &chain {
             tracing::debug!(target: "allhands", component = name, priority, ranks = self.team.size(), "chosen");
         }
-        self.with_chain(self.context, chain)
+        self.with_chain(self.context, chain).inspect(|opened| opened.scope.leave_on_drop())
     }
 
     fn with_chain(&self, context: ContextId, chain: Vec<Stage>) -> Result<Communicator> {

@@ -20,7 +20,8 @@ impl Departure {
     }
 
     pub(super) fn for_reason(shared: &Shared, reason: &str, patience: Duration) -> Self {
-        Self { links: shared.lock().leave(reason), began: Instant::now(), patience }
+        let links = shared.enter().map(|mut endpoint| endpoint.leave(reason)).unwrap_or_default();
+        Self { links, began: Instant::now(), patience }
     }
 
     pub(super) fn is_done(&mut self) -> bool {

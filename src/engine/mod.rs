@@ -27,7 +27,7 @@ pub(crate) struct Engine {
     pub(crate) shared: Arc<Shared>,
     pub(crate) pace: Pace,
     pub(crate) requests: Arc<Unattended>,
-    origin: Origin,
+    pub(crate) origin: Origin,
     lost_after: Duration,
     /// Where the task last ran.
     thread: Arc<Mutex<Option<ThreadId>>>,
@@ -71,6 +71,12 @@ impl Engine {
         self.host.runtime()
     }
 
+    /// Whether this process is a forked copy of the rank, in which the engine does not run.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.origin.is_forked_child()
+    }
+
     /// The time on the engine's clock.
     pub(crate) fn now(&self) -> Instant {
         if self.host.is_own() {
@@ -85,7 +91,7 @@ impl Engine {
     pub(crate) fn allow_blocking<T>(&self, wait: impl FnOnce() -> Result<T>) -> Result<T> {
         let is_inside =
             || Handle::try_current().is_ok_and(|current| current.id() == self.runtime().id());
-        if self.host.is_own() && !self.host.is_current_thread() {
+        if self.is_inherited() || (self.host.is_own() && !self.host.is_current_thread()) {
             wait()
         } else if self.runtime().runtime_flavor() != RuntimeFlavor::CurrentThread {
             if is_inside() { tokio::task::block_in_place(wait) } else { wait() }
@@ -124,7 +130,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if !self.origin.is_forked_child() {
+        if !self.is_inherited() {
             Departure::begin(&self.shared, self.lost_after).wait();
             self.task.abort();
         }

@@ -17,12 +17,14 @@ pub(crate) struct InFlight {
     none_left: Notify,
 }
 
-impl InFlight {
-    pub(crate) async fn finished(&self) {
-        self.closers.fetch_add(1, SeqCst);
-        loop {
-            let none_left = self.none_left.notified();
-            if self.requests.load(SeqCst) == 0 {
+impl Seat {
+    /// Waits for the order's requests, none of which runs in a forked child.
+    pub(crate) async fn requests_finished(&self) {
+        let in_flight = &self.requests;
+        in_flight.closers.fetch_add(1, SeqCst);
+        while !self.home.engine.is_inherited() {
+            let none_left = in_flight.none_left.notified();
+            if in_flight.requests.load(SeqCst) == 0 {
                 return;
             }
             none_left.await;

@@ -14,6 +14,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use allhands_transports::net::Origin;
 use pin_project::pin_project;
 
 pub(crate) use self::in_flight::InFlight;
@@ -21,7 +22,7 @@ use self::job::{Job, Outcome, attempt};
 pub(crate) use self::unattended::Unattended;
 use crate::blocking::block_on;
 use crate::ladder::Poller;
-use crate::{Collective, Communicator, Result};
+use crate::{Collective, Communicator, Error, Result};
 
 /// A collective that goes on by itself, and the `T` that it ends with.
 ///
@@ -44,12 +45,23 @@ enum State<T> {
 struct Claim<T> {
     job: Arc<Job<T>>,
     detach: fn(&Arc<Job<T>>),
+    /// A forked child must not touch the job, whose lock it may have inherited held.
+    origin: Origin,
 }
 
 impl<T> Drop for Claim<T> {
     fn drop(&mut self) {
-        (self.detach)(&self.job);
+        if self.origin.is_forked_child() {
+            std::mem::forget(self.job.clone());
+        } else {
+            (self.detach)(&self.job);
+        }
     }
+}
+
+#[cold]
+fn inherited<T>() -> Outcome<T> {
+    Ok(Err(Error::invalid("a request cannot run in a forked child: expected the rank's own process")))
 }
 
 impl<T: Send + 'static> Request<T> {
@@ -61,9 +73,11 @@ impl<T: Send + 'static> Request<T> {
     ) -> Self {
         match Poller::Glance.run(|| attempt(&mut call, &mut Context::from_waker(Waker::noop()))) {
             Poll::Ready(outcome) => Self(State::Finished(Some(outcome))),
+            Poll::Pending if world.engine().is_inherited() => Self(State::Finished(Some(inherited()))),
             Poll::Pending => Self(State::Running(Claim {
                 job: Job::start(world, bytes, call),
                 detach: Job::detach,
+ origin: world.engine().origin,
             })),
         }
     }
@@ -72,7 +86,7 @@ impl<T: Send + 'static> Request<T> {
     pub fn is_finished(&self) -> bool {
         match &self.0 {
             State::Finished(_) => true,
-            State::Running(claim) => claim.job.is_finished(),
+            State::Running(claim) => claim.origin.is_forked_child() || claim.job.is_finished(),
         }
     }
 
@@ -82,8 +96,8 @@ impl<T: Send + 'static> Request<T> {
     /// Those of the call, and [those of blocking](crate::blocking#inside-a-runtime).
     pub fn wait(self) -> Result<T> {
         let engine = match &self.0 {
-            State::Running(claim) => claim.job.engine(),
-            State::Finished(_) => None,
+            State::Running(claim) if !claim.origin.is_forked_child() => claim.job.engine(),
+            _ => None,
         };
         match engine {
             Some(engine) => engine.allow_blocking(|| block_on(self)),
@@ -101,6 +115,7 @@ impl<T: Send + 'static> Future for Request<T> {
             State::Finished(outcome) => {
                 outcome.take().expect("a request was polled after it finished")
             }
+            State::Running(claim) if claim.origin.is_forked_child() => inherited(),
             State::Running(claim) => std::task::ready!(claim.job.poll_as_waiter(cx)),
         };
         *state = State::Finished(None);

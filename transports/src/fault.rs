@@ -13,6 +13,8 @@ use crate::{Rank, Tag};
 pub enum Fault {
     /// `rank` died, left or cannot be reached.
     Lost { rank: Rank, reason: String },
+    /// `rank` has dropped the communicator, though it may still be in the job.
+    Left { rank: Rank },
     /// `rank` gave up the call.
     Cancelled { rank: Rank, reason: String },
     /// Two ranks made the call with these different tags.
@@ -44,7 +46,9 @@ impl Fault {
     /// The ranks that it names.
     pub(crate) fn ranks(&self) -> &[Rank] {
         match self {
-            Self::Lost { rank, .. } | Self::Cancelled { rank, .. } => std::slice::from_ref(rank),
+            Self::Lost { rank, .. } | Self::Left { rank } | Self::Cancelled { rank, .. } => {
+                std::slice::from_ref(rank)
+            }
             Self::Mismatch { ranks, .. } | Self::Length { ranks, .. } => ranks,
             Self::Timeout { late, .. } => late,
         }

@@ -81,6 +81,10 @@ impl<'a> CallState<'a> {
         let call = Box::new(*own);
         match fault {
             Fault::Lost { rank, reason } => Error::PeerLost { rank: local(rank), call, reason },
+            Fault::Left { rank } => {
+                let reason = "it dropped the communicator".into();
+                Error::PeerLost { rank: local(rank), call, reason }
+            }
             Fault::Cancelled { rank, reason } => {
                 Error::Cancelled { rank: local(rank), call, reason }
             }

@@ -90,6 +90,8 @@ pub(super) struct Trouble {
     pub(super) fatal: Option<Fault>,
     /// Peers that have ended the call. Each fails the transfers that still need that peer.
     pub(super) ended: Vec<(Rank, Fault)>,
+    /// What `ended` counts for among the frames set aside.
+    pub(super) ended_bytes: usize,
     /// The fault that a transfer last failed with.
     pub(super) reported: Option<Fault>,
     pub(super) stall: Option<Stall>,
@@ -248,6 +250,7 @@ impl Endpoint {
     fn tidy_up(&mut self, key: CallKey, fault: Option<Fault>) {
         let call = &mut self.calls[key.0];
         let (id, order, inbox) = (call.id, call.order, std::mem::take(&mut call.inbox));
+        self.set_aside -= call.trouble.as_ref().map_or(0, |trouble| trouble.ended_bytes);
         if call.role != Role::Shared {
             return self.return_mail(order, inbox);
         }
@@ -258,8 +261,10 @@ impl Endpoint {
                 self.announce_abort(order, id, &fault);
                 self.orders.failed.insert(id, fault);
             }
-            (None, Some(missed)) => self.poison(order, missed),
-            (None, None) => {}
+            (None, Some(missed)) if self.orders.slab[order.0].is_current(id.sequence) => {
+                self.poison(order, missed)
+            }
+            (None, _) => {}
         }
     }
 
@@ -285,11 +290,9 @@ impl Endpoint {
     /// Why `peer` will do no more for the call, if that is so.
     #[inline]
     pub(super) fn obstacle(&mut self, key: CallKey, peer: Rank) -> Option<Fault> {
-        if let Some(fault) = self.calls[key.0].ended_by(peer) {
-            return Some(fault.clone());
-        }
-        let loss = self.peers.get(peer).loss.clone()?;
-        Some(self.blame(self.calls[key.0].order, loss))
+        let call = &self.calls[key.0];
+        let fault = call.ended_by(peer).or(self.peers.get(peer).loss.as_ref())?.clone();
+        Some(self.blame(call.order, fault))
     }
 
     /// Survivors often leave on seeing a loss, so the first one to do harm is named for all.
@@ -299,7 +302,10 @@ impl Endpoint {
         let group = self.orders.slab[order.0].group.as_ref();
         let is_member = |rank: &Rank| group.is_some_and(|group| group.position(*rank).is_some());
         let first = self.blamed.iter().find(|first| first.ranks().iter().all(is_member));
-        first.filter(|_| matches!(loss, Fault::Lost { .. })).cloned().unwrap_or(loss)
+        first
+            .filter(|_| matches!(loss, Fault::Lost { .. } | Fault::Left { .. }))
+            .cloned()
+            .unwrap_or(loss)
     }
 
     pub(super) fn remember_loss(&mut self, fault: &Fault) {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::call::{Arrival, CallKey};
-use super::order::Standing;
+use super::order::{Closure, Standing};
 use super::peer::FRAME_OVERHEAD;
 use super::{Endpoint, MAX_SET_ASIDE};
 use crate::frame::violation;
@@ -76,6 +76,7 @@ impl Endpoint {
     #[inline(never)]
     fn dispatch(&mut self, arrival: Arrival) -> io::Result<()> {
         let Arrival { from, header, ref payload } = arrival;
+        let backlog = self.peers.get(from).backlog();
         match header.kind {
             Kind::Credit => self.peers.get(from).regain(read_count(payload)?)?,
             Kind::Stall => self.handle_stall(from, &header),
@@ -87,7 +88,7 @@ impl Endpoint {
             Kind::Abort => {
                 let fault: Fault = read_control(payload)?;
                 self.check_ranks(fault.ranks())?;
-                self.handle_abort(from, header.call, fault)?;
+                self.handle_abort(from, header.call, fault, payload.len())?;
             }
             Kind::Letter | Kind::Notice => {
                 self.admit(&arrival)?;
@@ -98,7 +99,7 @@ impl Endpoint {
                 self.set_aside_for_call(arrival);
             }
         }
-        Ok(())
+        self.peers.get(from).count_replies(backlog)
     }
 
     fn admit(&mut self, arrival: &Arrival) -> io::Result<()> {
@@ -175,20 +176,29 @@ impl Endpoint {
                 _ => self.realignment_fault(),
             }
         } else {
-            self.closure_fault(self.orders.closure(context).unwrap_or(super::Reused::Used))
+            self.closure_fault(self.orders.closure(context).unwrap_or(Closure::Dropped))
         };
         if matches!(header.kind, Kind::Offer | Kind::Ready | Kind::Stall) {
             self.post_control(from, header.call, Tag::default(), Kind::Abort, &fault);
         }
     }
 
-    fn handle_abort(&mut self, from: Rank, call: CallId, fault: Fault) -> io::Result<()> {
+    fn handle_abort(
+        &mut self,
+        from: Rank,
+        call: CallId,
+        fault: Fault,
+        bytes: usize,
+    ) -> io::Result<()> {
         self.check_room()?;
         self.remember_loss(&fault);
         match self.entry(call) {
             Some(key) if fault.is_mismatch() => self.fail(key, fault),
             Some(key) if self.calls[key.0].ended_by(from).is_none() => {
-                self.calls[key.0].trouble().ended.push((from, fault));
+                let trouble = self.calls[key.0].trouble();
+                trouble.ended.push((from, fault));
+                trouble.ended_bytes += bytes + FRAME_OVERHEAD;
+                self.set_aside += bytes + FRAME_OVERHEAD;
                 self.stir(key);
             }
             None if fault.is_mismatch() && self.orders.failed.get(&call).is_none() => {

@@ -8,23 +8,42 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::call::{CallKey, Role};
-use super::order::OrderKey;
+use super::order::{Closure, OrderKey};
 use super::transfer::{Progress, Step};
 use super::{Branch, Endpoint, Letter, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
+use crate::net::Origin;
 use crate::{CallId, ContextId, Fault, Group, Rank, Tag};
 
 /// An endpoint behind its lock.
 pub struct Shared {
     endpoint: Mutex<Endpoint>,
+    rank: Rank,
+    origin: Origin,
 }
 
 impl Shared {
     /// The endpoint of `rank` in a job of `size` ranks.
     pub fn new(rank: Rank, size: usize, patience: Patience) -> Self {
-        Self { endpoint: Mutex::new(Endpoint::new(rank, size, patience)) }
+        Self {
+            endpoint: Mutex::new(Endpoint::new(rank, size, patience)),
+            rank,
+            origin: Origin::here(),
+        }
     }
 
-    /// Locks the endpoint.
+    /// Locks the endpoint, unless this process is a forked copy of the rank. There the lock may be
+    /// held for good, and the links are the parent's.
+    #[inline]
+    pub fn enter(&self) -> Step<Guard<'_>> {
+        if self.origin.is_forked_child() { Err(self.forked()) } else { Ok(self.lock()) }
+    }
+
+    #[cold]
+    fn forked(&self) -> Box<Fault> {
+        Box::new(Fault::lost(self.rank, "this process is a forked copy of it, which has no links"))
+    }
+
+    /// Locks the endpoint. What a forked child can reach must [`enter`](Self::enter) it instead.
     #[inline]
     pub fn lock(&self) -> Guard<'_> {
         Guard(self.endpoint.lock())
@@ -96,7 +115,10 @@ impl<X> Scope<X> {
         group: Group,
         extra: X,
     ) -> Result<Self, Reused> {
-        let key = shared.lock().open(context, group.clone())?;
+        let key = match shared.enter() {
+            Ok(mut endpoint) => endpoint.open(context, group.clone())?,
+            Err(_) => OrderKey(usize::MAX),
+        };
         Ok(Self { shared, key, context, group, extra })
     }
 }
@@ -113,22 +135,33 @@ impl<X: ?Sized> Scope<X> {
         &self.group
     }
 
+    /// Makes this rank lost to the group once the scope is dropped, in place of cancelling.
+    pub fn leave_on_drop(&self) {
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.orders.slab[self.key.0].closure = Closure::Left;
+        }
+    }
+
     /// Fails the calls so far, and restarts the order where every rank that does so restarts it.
     pub fn realign(&self) {
-        self.shared.lock().realign(self.key);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.realign(self.key);
+        }
     }
 
     /// Takes the next place in the order. The call lasts until [`Operation::end`].
     #[inline]
     pub fn begin(&self, tag: Tag, deadline: Option<Instant>) -> Ticket {
-        let (key, sequence) = self.shared.lock().begin(self.key, tag, deadline);
+        let Ok(mut endpoint) = self.shared.enter() else { return Ticket::VOID };
+        let (key, sequence) = endpoint.begin(self.key, tag, deadline);
         Ticket { key, sequence }
     }
 
     /// Begins a call of this rank's alone. An `idle` one is never reported as stalled.
     pub fn begin_private(&self, tag: Tag, deadline: Option<Instant>, idle: bool) -> Ticket {
         let role = if idle { Role::Idle } else { Role::Private };
-        Ticket { key: self.shared.lock().begin_private(self.key, role, tag, deadline), sequence: 0 }
+        let Ok(mut endpoint) = self.shared.enter() else { return Ticket::VOID };
+        Ticket { key: endpoint.begin_private(self.key, role, tag, deadline), sequence: 0 }
     }
 
     /// The call that `ticket` stands for, which must be one of this scope's that has not ended.
@@ -145,7 +178,9 @@ impl<X: ?Sized> Scope<X> {
 
 impl<X: ?Sized> Drop for Scope<X> {
     fn drop(&mut self) {
-        self.shared.lock().close(self.key, Reused::Used);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.close(self.key);
+        }
     }
 }
 
@@ -154,6 +189,11 @@ impl<X: ?Sized> Drop for Scope<X> {
 pub struct Ticket {
     key: CallKey,
     sequence: u64,
+}
+
+impl Ticket {
+    /// What a forked child gets. Its transfers all fail.
+    const VOID: Self = Self { key: CallKey(usize::MAX), sequence: 0 };
 }
 
 /// Drives one call. A closure that is lent bytes runs under the endpoint's lock.
@@ -169,7 +209,7 @@ impl Operation<'_> {
     pub fn poll_send(&self, sending: &mut Sending, data: &[u8], branch: Branch<'_>) -> Poll<Step> {
         let step =
             |endpoint: &mut Endpoint, sending: &mut _| endpoint.send_some(self.key, sending, data);
-        self.shared.lock().poll_transfer(self.key, sending, branch, step)
+        self.shared.enter()?.poll_transfer(self.key, sending, branch, step)
     }
 
     /// Goes on sending `data` and overwriting it with the receiver's answers.
@@ -181,7 +221,7 @@ impl Operation<'_> {
     ) -> Poll<Step> {
         let step =
             |endpoint: &mut Endpoint, sending: &mut _| endpoint.ask_some(self.key, sending, data);
-        self.shared.lock().poll_transfer(self.key, sending, branch, step)
+        self.shared.enter()?.poll_transfer(self.key, sending, branch, step)
     }
 
     /// Goes on receiving into `sink`.
@@ -195,31 +235,39 @@ impl Operation<'_> {
         let step = |endpoint: &mut Endpoint, receiving: &mut _| {
             endpoint.receive_some(self.key, receiving, &mut sink)
         };
-        self.shared.lock().poll_transfer(self.key, receiving, branch, step)
+        self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
     }
 
     /// Gives up a [`Sending`] or a [`Receiving`]. If the peer may know of it, the call fails.
     #[inline]
     pub fn abandon(&self, transfer: &mut impl AsMut<Progress>) {
         let progress = transfer.as_mut();
-        if progress.ticket.is_some() {
-            self.shared.lock().abandon(self.key, progress);
+        if progress.ticket.is_some()
+            && let Ok(mut endpoint) = self.shared.enter()
+        {
+            endpoint.abandon(self.key, progress);
         }
     }
 
     /// The fault that fails all of the call's transfers, if there is one.
     pub fn fault(&self) -> Option<Fault> {
-        self.shared.lock().calls[self.key.0].fatal().cloned()
+        self.shared.enter().map_or_else(
+            |forked| Some(*forked),
+            |endpoint| endpoint.calls[self.key.0].fatal().or(endpoint.peers.left.as_ref()).cloned(),
+        )
     }
 
     /// Waits for [`fault`](Self::fault), without reading any link.
     pub fn poll_fault(&self, waker: &Waker) -> Poll<Fault> {
-        self.shared.lock().poll_fault(self.key, waker)
+        match self.shared.enter() {
+            Ok(mut endpoint) => endpoint.poll_fault(self.key, waker),
+            Err(forked) => Poll::Ready(*forked),
+        }
     }
 
     /// The tags of the order's last few calls before this one.
     pub fn earlier_tags(&self) -> Vec<Tag> {
-        let endpoint = self.shared.lock();
+        let Ok(endpoint) = self.shared.enter() else { return Vec::new() };
         let call = &endpoint.calls[self.key.0];
         let order = &endpoint.orders.slab[call.order.0];
         order.tags_before(if call.role == Role::Shared { call.id.sequence } else { order.next })
@@ -227,7 +275,9 @@ impl Operation<'_> {
 
     /// Says that the call is being polled again, having `waited` since it paused.
     pub fn resume(&self, waker: &Waker, waited: Duration) {
-        self.shared.lock().resume(self.key, waker, waited);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.resume(self.key, waker, waited);
+        }
     }
 
     /// Reads the links that the call waits on, up to `tries` times while they are quiet. `decide` may
@@ -239,7 +289,7 @@ impl Operation<'_> {
         tries: u32,
         decide: impl FnOnce(Sweep) -> Option<Pause>,
     ) -> Option<Pause> {
-        let mut endpoint = self.shared.lock();
+        let Ok(mut endpoint) = self.shared.enter() else { return Some(Pause::Sleep) };
         let mut found = endpoint.sweep(self.key);
         for _ in 1..tries {
             if found != Sweep::Quiet {
@@ -253,38 +303,45 @@ impl Operation<'_> {
     /// Posts `data` to `peer` as a letter if it is small and there is credit, and else `notice`.
     /// Returns what to [`poll_posted`](Self::poll_posted), and whether it was the letter.
     pub fn post(&self, peer: Rank, label: u64, data: &[u8], notice: &[u8]) -> (Sending, bool) {
-        self.shared.lock().post_mail(self.key, peer, label, data, notice)
+        let Ok(mut endpoint) = self.shared.enter() else { return (Sending::new(peer, 0), true) };
+        endpoint.post_mail(self.key, peer, label, data, notice)
     }
 
     /// Waits until what was posted will arrive with no further help.
     pub fn poll_posted(&self, sending: &mut Sending, branch: Branch<'_>) -> Poll<Step> {
-        self.shared.lock().poll_transfer(self.key, sending, branch, |_, _| Ok(true))
+        self.shared.enter()?.poll_transfer(self.key, sending, branch, |_, _| Ok(true))
     }
 
     /// Puts this private call in line for the next letter under `label`, from one rank or any.
     pub fn expect_letter(&self, label: u64, from: Option<Rank>) {
-        self.shared.lock().queue_reader(self.key, label, from);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.queue_reader(self.key, label, from);
+        }
     }
 
     /// Waits until the call has a letter, or fails once `tolerated + 1` of `peers` are lost.
     pub fn poll_peers(&self, peers: &[Rank], tolerated: usize, branch: Branch<'_>) -> Poll<Step> {
-        self.shared.lock().poll_peers(self.key, peers, tolerated + 1, branch)
+        self.shared.enter()?.poll_peers(self.key, peers, tolerated + 1, branch)
     }
 
     /// Shows `read` the call's letter. It goes back to the mailbox unless it is consumed.
     pub fn read_letter<T>(&self, read: impl FnOnce(Letter<'_>) -> T) -> Option<T> {
-        self.shared.lock().letter(self.key).map(read)
+        self.shared.enter().ok()?.letter(self.key).map(read)
     }
 
     /// Is done with the call's letter.
     pub fn consume_letter(&self) {
-        self.shared.lock().consume_letter(self.key);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.consume_letter(self.key);
+        }
     }
 
     /// Ends the call, which has succeeded.
     #[inline]
     pub fn end(self) {
-        self.shared.lock().end(self.key, None);
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.end(self.key, None);
+        }
     }
 
     /// Ends the call, which has failed. Peers are told the fault that failed a transfer, if one did
@@ -292,7 +349,7 @@ impl Operation<'_> {
     #[cold]
     pub fn abort(self, relay: bool, reason: &dyn std::fmt::Display) {
         let own = reason.to_string();
-        let mut endpoint = self.shared.lock();
+        let Ok(mut endpoint) = self.shared.enter() else { return };
         let trouble = endpoint.calls[self.key.0].trouble.as_ref().filter(|_| relay);
         let known = trouble.and_then(|trouble| trouble.reported.clone().or(trouble.fatal.clone()));
         let fault = known.unwrap_or_else(|| Fault::cancelled(endpoint.rank, own));

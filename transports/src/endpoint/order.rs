@@ -13,8 +13,9 @@ use crate::{CallId, ContextId, Fault, Group, Tag};
 
 /// How many of an order's latest tags are kept, for reports and for frames that come late.
 const HISTORY: u64 = 8;
-/// Realigning moves an order to the next multiple of this.
-const ERA: u64 = 1 << 48;
+/// Realigning moves an order to the next multiple of this. A run of more calls than that goes on
+/// into the next era.
+const ERA: u64 = 1 << 32;
 
 /// A context was opened before, and so cannot be opened again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,17 @@ pub enum Reused {
     Expired,
 }
 
+/// What the end of an order means to the peers that still use it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Closure {
+    /// This rank cancels their calls.
+    Dropped,
+    /// This rank is lost to the group.
+    Left,
+    /// This rank never opened it.
+    Expired,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OrderKey(pub(super) usize);
 
@@ -32,6 +44,8 @@ pub(super) struct Order {
     pub(super) context: ContextId,
     /// `None` while only peers have used the context.
     pub(super) group: Option<Group>,
+    /// What closing it now would mean.
+    pub(super) closure: Closure,
     /// When the engine first found it unopened.
     pub(super) unopened_since: Option<Instant>,
     /// The sequence number of this rank's next call.
@@ -88,7 +102,7 @@ pub(super) enum Standing {
 pub(super) struct Orders {
     pub(super) slab: Slab<Order>,
     by_context: Map<ContextId, OrderKey>,
-    closed: Recent<ContextId, Reused, 65_536>,
+    closed: Recent<ContextId, Closure, 65_536>,
     /// Why calls failed, for peers that ask late.
     pub(super) failed: Recent<CallId, Fault, 4096>,
 }
@@ -98,7 +112,7 @@ impl Orders {
         self.by_context.get(&context).map(|&key| (key, &self.slab[key.0]))
     }
 
-    pub(super) fn closure(&self, context: ContextId) -> Option<Reused> {
+    pub(super) fn closure(&self, context: ContextId) -> Option<Closure> {
         self.closed.get(&context).copied()
     }
 
@@ -107,6 +121,7 @@ impl Orders {
             OrderKey(self.slab.insert(Order {
                 context,
                 group: None,
+                closure: Closure::Expired,
                 unopened_since: None,
                 next: 0,
                 calls: VecDeque::new(),
@@ -137,33 +152,37 @@ impl Orders {
 
 impl Endpoint {
     pub(super) fn open(&mut self, context: ContextId, group: Group) -> Result<OrderKey, Reused> {
-        if let Some(reused) = self.orders.closure(context) {
-            return Err(reused);
+        match self.orders.closure(context) {
+            Some(Closure::Expired) => return Err(Reused::Expired),
+            Some(_) => return Err(Reused::Used),
+            None => {}
         }
         let key = self.orders.get_or_add(context);
-        match &mut self.orders.slab[key.0].group {
-            Some(_) => return Err(Reused::Used),
-            unopened => *unopened = Some(group),
+        let order = &mut self.orders.slab[key.0];
+        if order.group.is_some() {
+            return Err(Reused::Used);
         }
+        (order.group, order.closure) = (Some(group), Closure::Dropped);
         Ok(key)
     }
 
     /// Ends an order that has no call under way, and frees the peers that wait for more of it.
-    pub(super) fn close(&mut self, key: OrderKey, why: Reused) {
+    pub(super) fn close(&mut self, key: OrderKey) {
         let order = &self.orders.slab[key.0];
         if !order.calls.is_empty() || (order.next == 0 && order.mail.is_empty()) {
-            self.skip_to(key, u64::MAX, &self.closure_fault(why));
+            self.end_calls(key, u64::MAX, &self.closure_fault(order.closure));
         }
         let order = self.orders.slab.remove(key.0);
         self.orders.by_context.remove(&order.context);
-        self.orders.closed.insert(order.context, why);
+        self.orders.closed.insert(order.context, order.closure);
         order.mail.into_values().for_each(|mailbox| self.discard_mail(mailbox));
     }
 
-    pub(super) fn closure_fault(&self, why: Reused) -> Fault {
-        match why {
-            Reused::Used => Fault::cancelled(self.rank, "it dropped its handle"),
-            Reused::Expired => Fault::cancelled(self.rank, "it did not use the key in time"),
+    pub(super) fn closure_fault(&self, closure: Closure) -> Fault {
+        match closure {
+            Closure::Dropped => Fault::cancelled(self.rank, "it dropped its handle"),
+            Closure::Left => Fault::Left { rank: self.rank },
+            Closure::Expired => Fault::cancelled(self.rank, "it did not use the key in time"),
         }
     }
 
@@ -171,21 +190,27 @@ impl Endpoint {
     /// realigning equally often.
     pub(super) fn realign(&mut self, key: OrderKey) {
         let order = &mut self.orders.slab[key.0];
-        order.poison = None;
-        let start = (order.next / ERA + 1) * ERA;
-        self.skip_to(key, start, &self.realignment_fault());
+        let last = order.next | (ERA - 1);
+        if last > u64::MAX - 2 * ERA {
+            let reason = "the communicator has had its limit of 2^32 `agree` calls: `dup` it";
+            return order.poison = Some(Box::new(Fault::cancelled(self.rank, reason)));
+        }
+        self.end_calls(key, last, &self.realignment_fault());
+        let order = &mut self.orders.slab[key.0];
+        (order.next, order.poison) = (last + 1, None);
     }
 
     pub(super) fn realignment_fault(&self) -> Fault {
         Fault::cancelled(self.rank, "it called `agree` or `shrink`")
     }
 
-    fn skip_to(&mut self, key: OrderKey, start: u64, fault: &Fault) {
-        let order = &mut self.orders.slab[key.0];
+    /// Ends the calls up to `last`, made or not, and tells the peers that wait for any of them.
+    fn end_calls(&mut self, key: OrderKey, last: u64, fault: &Fault) {
+        let order = &self.orders.slab[key.0];
         let next = CallId { context: order.context, sequence: order.next };
-        order.next = start;
-        let skipped = order.calls.iter().take_while(|&&(sequence, _)| sequence < start);
-        for call in skipped.map(|&(_, call)| call).collect::<Vec<_>>() {
+        let ended = order.calls.iter().take_while(|&&(sequence, _)| sequence <= last);
+        for call in ended.map(|&(_, call)| call).collect::<Vec<_>>() {
+            // A call that has begun tells the peers when it is polled, or when they ask.
             if self.calls[call.0].begun {
                 self.fail(call, fault.clone());
             } else {

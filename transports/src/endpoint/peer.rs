@@ -18,6 +18,8 @@ const SHARED_CREDIT: usize = 8 << 20;
 const LEAST_CREDIT: usize = 32 << 10;
 /// An outbox this long belongs to a peer that has stopped reading.
 const CONGESTED: usize = 4096;
+/// The most replies that wait for a peer to read them. A rank asks about each call once at a time.
+const MAX_UNREAD_REPLIES: usize = 1 << 21;
 
 /// What has passed between two ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,6 +56,8 @@ pub(super) struct Peer {
 
     /// Frames that the link had no room for.
     outbox: VecDeque<Parcel>,
+    /// At most this many of those are replies to the peer's own frames.
+    replies: usize,
     posted: Receipt,
     /// Every frame up to this one will arrive with no further help.
     departed: Receipt,
@@ -86,6 +90,7 @@ impl Peer {
             eager_limit: 0,
             traffic: Traffic::default(),
             outbox: VecDeque::new(),
+            replies: 0,
             posted: Receipt::default(),
             departed: Receipt::default(),
             senders: VecDeque::new(),
@@ -163,6 +168,20 @@ impl Peer {
     /// Whether a frame posted now would be copied into the outbox.
     pub(super) fn is_backed_up(&self) -> bool {
         !self.outbox.is_empty()
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.outbox.len()
+    }
+
+    /// Charges the peer with what its frame has added to an outbox that had this `backlog`.
+    pub(super) fn count_replies(&mut self, backlog: usize) -> io::Result<()> {
+        let earlier = self.replies.min(backlog);
+        self.replies = earlier + self.outbox.len().saturating_sub(backlog);
+        if self.replies > MAX_UNREAD_REPLIES {
+            return Err(violation("more than the limit of 2^21 questions, and read no reply"));
+        }
+        Ok(())
     }
 
     pub(super) fn is_congested(&self) -> bool {
@@ -244,7 +263,7 @@ pub(super) struct Peers {
     /// The peers that the engine has yet to dial.
     pub(super) wanted: Vec<Rank>,
     /// Why every peer is out of reach, once this rank has left.
-    left: Option<Fault>,
+    pub(super) left: Option<Fault>,
 }
 
 impl Peers {

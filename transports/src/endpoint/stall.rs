@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Endpoint;
 use super::call::{Call, CallKey, Role};
-use super::order::{OrderKey, Reused, Standing};
+use super::order::{OrderKey, Standing};
 use crate::{CallId, Fault, Group, Header, Kind, Rank, Tag};
 
 /// A stalled call first asks after this long, then after half its age each time, up to the cap.
@@ -208,6 +208,10 @@ impl Endpoint {
             Standing::Known(key) => {
                 self.check_tag(key, from, header.tag);
                 let call = &self.calls[key.0];
+                // It may never be polled again, and so never announce its failure.
+                if let Some(fault) = call.fatal().cloned() {
+                    return self.post_control(from, call.id, Tag::default(), Kind::Abort, &fault);
+                }
                 // A call that nobody polls is as late as one that was not made.
                 let is_held_here = call.waits.is_empty() || (call.stirred && !call.moved);
                 if is_held_here {
@@ -239,7 +243,7 @@ impl Endpoint {
         let limit =
             if order.context.expires() { self.patience.expiry } else { self.patience.timeout };
         if now - *order.unopened_since.get_or_insert(now) >= limit {
-            self.close(key, Reused::Expired);
+            self.close(key);
         }
     }
 

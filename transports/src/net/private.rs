@@ -39,6 +39,7 @@ impl Origin {
     }
 
     /// Whether the caller is a forked copy of that process. It costs one load.
+    #[inline]
     pub fn is_forked_child(self) -> bool {
         self.0 != GENERATION.load(Relaxed)
     }
