@@ -135,6 +135,10 @@ impl Communicator {
         blocks fn alltoallv[T: Element](outgoing: &[T], counts: &[usize]) -> Result<Parts<T>>;
         blocks fn alltoallw[](outgoing: &MixedParts) -> Result<MixedParts>;
 
+        blocks fn agree[](vote: bool) -> Result<bool>;
+        blocks fn shrink[]() -> Result<Self>;
+        blocks fn lost[]() -> Result<Vec<usize>>;
+
         forwards fn ibarrier[]() -> Request<()>;
         forwards fn ibcast[T: Element, B: AsMut<[T]> + Send + 'static](data: B, root: usize) -> Request<B>;
         forwards fn iallreduce[T: Element, B: AsMut<[T]> + Send + 'static](data: B, op: impl Op<T> + 'static) -> Request<B>;

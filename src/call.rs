@@ -93,13 +93,19 @@ impl Begun {
         CallState::new(self.operation(), &self.signature, &home.team, Next(&home.chain))
     }
 
+    /// Fails if the order was made from a key that could not be used.
+    #[inline]
+    pub(crate) fn check_key(&self) -> Result<()> {
+        self.scope.extra.check_key()
+    }
+
     /// Carries out the call as `body`.
     #[inline]
     pub(crate) async fn run<T>(
         mut self,
         body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.scope.extra.check_key()?;
+        self.check_key()?;
         let state = self.state();
         let outcome = self.drive(&state, body(state.context())).await;
         self.end(outcome.as_ref().err());

@@ -32,6 +32,7 @@ mod engine;
 mod keyed;
 mod ladder;
 mod parts;
+mod recovery;
 mod request;
 pub mod testing;
 mod warn;

@@ -58,6 +58,7 @@ call_kinds! {
     Subgroup "subgroup",
     Agree "agree",
     Shrink "shrink",
+    Lost "lost",
     Connect "connect",
 }
 

@@ -53,7 +53,6 @@ impl Communicator {
     /// Selects components among the members of `team`, all of whom call this with the same fresh
     /// `context`, and opens their communicator with this one's limit. It may send nothing, so it
     /// does not show that the other members have come.
-    #[allow(dead_code)]
     pub(crate) fn derive(
         &self,
         team: Team,

@@ -61,7 +61,9 @@ impl<T> Drop for Claim<T> {
 
 #[cold]
 fn inherited<T>() -> Outcome<T> {
-    Ok(Err(Error::invalid("a request cannot run in a forked child: expected the rank's own process")))
+    Ok(Err(Error::invalid(
+        "a request cannot run in a forked child: expected the rank's own process",
+    )))
 }
 
 impl<T: Send + 'static> Request<T> {
@@ -73,11 +75,13 @@ impl<T: Send + 'static> Request<T> {
     ) -> Self {
         match Poller::Glance.run(|| attempt(&mut call, &mut Context::from_waker(Waker::noop()))) {
             Poll::Ready(outcome) => Self(State::Finished(Some(outcome))),
-            Poll::Pending if world.engine().is_inherited() => Self(State::Finished(Some(inherited()))),
+            Poll::Pending if world.engine().is_inherited() => {
+                Self(State::Finished(Some(inherited())))
+            }
             Poll::Pending => Self(State::Running(Claim {
                 job: Job::start(world, bytes, call),
                 detach: Job::detach,
- origin: world.engine().origin,
+                origin: world.engine().origin,
             })),
         }
     }

@@ -54,6 +54,24 @@ pub fn kill(world: &Communicator) {
     world.engine().kill();
 }
 
+/// What a rank holds for its peers, for finding leaks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Holdings {
+    /// The bytes that wait for a call to take them. It is zero once all ranks have ended all calls.
+    pub set_aside: usize,
+    /// By world rank, the credit spent there less the credit owed to it. Once nothing is on its way
+    /// or set aside, the balances that two ranks have for each other add up to zero.
+    pub credit: Vec<isize>,
+}
+
+/// What the rank of `world` holds now, over all of its communicators.
+pub fn holdings(world: &Communicator) -> Holdings {
+    let endpoint = world.engine().shared.lock();
+    let credit = (0..endpoint.size()).map(|peer| endpoint.credit_balance(peer)).collect();
+    Holdings { set_aside: endpoint.set_aside(), credit }
+}
+
 /// A job with other than the default settings.
 #[derive(Clone, Debug)]
 #[must_use]

@@ -116,6 +116,11 @@ impl Endpoint {
         }
     }
 
+    /// How many ranks the job has.
+    pub fn size(&self) -> usize {
+        self.peers.size()
+    }
+
     /// How many calls this rank has begun.
     pub fn calls_begun(&self) -> u64 {
         self.calls_begun
