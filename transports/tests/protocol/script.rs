@@ -1,0 +1,247 @@
+//! A live endpoint on a shared-memory link, whose peer sends whatever a script says.
+//!
+//! The `frames` fuzz target and the property test both [`play`] scripts. The endpoint must not panic,
+//! lend bytes outside a message, or hold anything once its calls and orders are over.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use allhands_transports::net::Private;
+use allhands_transports::shm::{ShmLink, create_segment};
+use allhands_transports::{
+    CallId, ContextId, Fault, Group, Header, Link, Operation, Patience, Pause, Receiving, Scope,
+    Sending, Shared, Sink, Tag, Ticket,
+};
+use arbitrary::{Arbitrary, Unstructured};
+
+const PEER: usize = 1;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Lengths around the link's chunk of 4 KiB, and beyond its window.
+const LENGTHS: [usize; 8] = [0, 8, 64, 100, 4096, 4100, 8192, 40_000];
+const SEQUENCES: [u64; 8] = [0, 0, 0, 1, 1, 2, 1 << 32, u64::MAX];
+
+#[derive(Arbitrary, Debug)]
+enum Action {
+    /// The peer sends a frame.
+    Frame {
+        address: Address,
+        kind: u8,
+        body: Body,
+    },
+    /// The peer reads all that has come.
+    Read,
+    /// The peer writes over the shared memory.
+    Scribble {
+        is_own_lane: bool,
+        word: u16,
+        value: u64,
+    },
+    Begin {
+        address: Address,
+        work: Work,
+        length: u8,
+    },
+    /// Each call is polled once, and then pauses in this way.
+    Poll(u8),
+    Cancel(u8),
+    Realign,
+    /// The engine takes a turn after this many tens of milliseconds.
+    Serve(u8),
+}
+
+/// One byte that picks from few contexts, places and tags, so that frames often meet calls.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+struct Address(u8);
+
+impl Address {
+    fn call(self) -> CallId {
+        let unopened = ContextId::WORLD.child(self.0).expiring();
+        let context = if self.0 >> 5 == 7 { unopened } else { ContextId::WORLD };
+        CallId { context, sequence: pick(&SEQUENCES, self.0) }
+    }
+
+    fn tag(self) -> Tag {
+        Tag([0, u64::from(self.0 >> 3 & 7 == 7)])
+    }
+}
+
+#[derive(Arbitrary, Debug)]
+enum Body {
+    Data(u8),
+    Length(u8),
+    Count(u64),
+    Fault { variant: u8, rank: u8 },
+    Raw(Vec<u8>),
+}
+
+impl Body {
+    fn bytes(self) -> Vec<u8> {
+        match self {
+            Self::Data(length) => vec![7; pick(&LENGTHS, length).min(4096)],
+            Self::Length(length) => (pick(&LENGTHS, length) as u64).to_le_bytes().into(),
+            Self::Count(count) => count.to_le_bytes().into(),
+            Self::Fault { variant, rank } => {
+                let rank = usize::from(rank % 4);
+                let faults = [
+                    Fault::cancelled(rank, "a reason"),
+                    Fault::Lost { rank, reason: String::new() },
+                    Fault::Left { rank },
+                    Fault::Length { ranks: [rank, PEER], lengths: [0, usize::MAX] },
+                    Fault::Timeout { late: vec![rank], waited: Duration::MAX },
+                ];
+                postcard::to_stdvec(&pick(&faults, variant)).unwrap()
+            }
+            Self::Raw(bytes) => bytes.into_iter().take(4096).collect(),
+        }
+    }
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
+enum Work {
+    Send,
+    Ask,
+    Receive,
+    Answer,
+    Post,
+    Collect,
+}
+
+struct Call {
+    ticket: Ticket,
+    work: Work,
+    data: Vec<u8>,
+    sending: Sending,
+    receiving: Receiving,
+    /// How far pieces have been lent.
+    lent: usize,
+}
+
+impl Call {
+    fn begin(scope: &Scope<()>, address: Address, work: Work, length: usize) -> Self {
+        let ticket = match work {
+            Work::Post | Work::Collect => scope.begin_private(address.tag(), None, false),
+            _ => scope.begin(address.tag(), None),
+        };
+        let (operation, label) = (scope.operation(ticket), address.call().sequence);
+        let (data, mut sending) = (vec![0; length], Sending::new(PEER, 0));
+        match work {
+            Work::Post => sending = operation.post(PEER, label, &data, &[]).0,
+            Work::Collect => operation.expect_letter(label, None),
+            _ => {}
+        }
+        Self { ticket, work, data, sending, receiving: Receiving::new(PEER, 0, length), lent: 0 }
+    }
+
+    fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
+        let Self { work, data, sending, receiving, lent, .. } = self;
+        match work {
+            Work::Send => operation.poll_send(sending, data, None),
+            Work::Ask => operation.poll_ask(sending, data, None),
+            Work::Post => operation.poll_posted(sending, None),
+            Work::Collect => {
+                operation.poll_peers(&[PEER], 0, None).map_ok(|()| operation.consume_letter())
+            }
+            Work::Receive | Work::Answer => {
+                let up_to = data.len();
+                let visit = |at: usize, piece: &mut [u8]| {
+                    assert_eq!(at, *lent, "pieces come in order");
+                    *lent += piece.len();
+                    data[at..*lent].copy_from_slice(piece);
+                };
+                let sink = Sink { visit, up_to, answers: *work == Work::Answer };
+                operation.poll_receive(receiving, sink, None).map_ok(|()| assert_eq!(*lent, up_to))
+            }
+        }
+    }
+
+    /// Polls the call as a future's driver would, and returns whether it goes on.
+    fn drive(&mut self, operation: Operation<'_>, pause: Pause) -> bool {
+        operation.resume(Waker::noop(), Duration::ZERO);
+        match self.poll(operation) {
+            Poll::Ready(Ok(())) => operation.end(),
+            Poll::Ready(Err(_)) => operation.abort(true, &"it failed"),
+            Poll::Pending => return operation.sweep(Waker::noop(), 1, |_| Some(pause)).is_some(),
+        }
+        false
+    }
+
+    fn cancel(mut self, scope: &Scope<()>) {
+        let operation = scope.operation(self.ticket);
+        operation.abandon(&mut self.sending);
+        operation.abandon(&mut self.receiving);
+        operation.abort(false, &"it was dropped");
+    }
+}
+
+fn pick<T: Clone>(choices: &[T], byte: u8) -> T {
+    choices[usize::from(byte) % choices.len()].clone()
+}
+
+/// Plays any bytes as a script.
+pub(crate) fn play(script: &[u8]) {
+    let memory = File::from(create_segment(usize::MAX).unwrap());
+    let end = |socket: UnixStream, is_creator| {
+        socket.set_nonblocking(true).unwrap();
+        ShmLink::new(Private::new(socket), memory.try_clone().unwrap().into(), is_creator).unwrap()
+    };
+    let (near, far) = UnixStream::pair().unwrap();
+    let patience = Patience { warning: PATIENCE / 2, timeout: PATIENCE, expiry: PATIENCE / 2 };
+    let (shared, mut peer) = (Arc::new(Shared::new(0, 3, patience)), end(far, true));
+    shared.lock().attach(PEER, Ok(Box::new(end(near, false))));
+    let scope = Scope::open(shared.clone(), ContextId::WORLD, Group::all(3), ()).unwrap();
+    let (mut calls, mut now) = (Vec::<Call>::new(), Instant::now());
+    let mut serve = |later| {
+        now += later;
+        let mut endpoint = shared.lock();
+        endpoint.serve(&[PEER], true, false, Waker::noop());
+        endpoint.review(now);
+    };
+
+    let mut script = Unstructured::new(script);
+    while !script.is_empty() {
+        match Action::arbitrary(&mut script).unwrap() {
+            Action::Frame { address, kind, body } => {
+                let Ok((header, _)) =
+                    Header::from_words([0, 0, 0, 0, 0, u64::from(kind % 16) << 24])
+                else {
+                    continue;
+                };
+                let header = Header { call: address.call(), tag: address.tag(), ..header };
+                peer.send(&header, &body.bytes());
+            }
+            Action::Read => {
+                while let Ok(Some(_)) = peer.peek() {
+                    peer.advance();
+                }
+            }
+            Action::Scribble { is_own_lane, word, value } => {
+                // A lane starts with its counters and its first cells.
+                let lane = u64::from(is_own_lane) * memory.metadata().unwrap().len() / 2;
+                memory.write_at(&value.to_ne_bytes(), lane + u64::from(word % 256) * 8).unwrap();
+            }
+            Action::Begin { address, work, length } => {
+                calls.push(Call::begin(&scope, address, work, pick(&LENGTHS, length)));
+            }
+            Action::Poll(pause) => {
+                let pause = pick(&[Pause::Yield, Pause::Follow, Pause::Sleep], pause);
+                calls.retain_mut(|call| call.drive(scope.operation(call.ticket), pause));
+            }
+            Action::Cancel(at) if usize::from(at) < calls.len() => {
+                calls.remove(at.into()).cancel(&scope);
+            }
+            Action::Cancel(_) => {}
+            Action::Realign => scope.realign(),
+            Action::Serve(ticks) => serve(Duration::from_millis(10) * ticks.into()),
+        }
+    }
+
+    calls.into_iter().for_each(|call| call.cancel(&scope));
+    drop((scope, peer));
+    // Enough turns to read a full ring, and for every context to expire.
+    (0..8).for_each(|_| serve(PATIENCE));
+    assert_eq!(shared.lock().set_aside(), 0);
+}
