@@ -1,15 +1,15 @@
 //! A call, from taking its place in the order to its end.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use allhands_algorithms::{CallState, Context, Next, Signature};
+use allhands_algorithms::{CallState, Context, Next, Signature, boxed};
 use allhands_transports::{ContextId, Operation, Scope, Ticket};
 use futures::future::BoxFuture;
 use pin_project::pin_project;
-use tracing::{Instrument, Span, field};
+use tracing::{Span, field};
 
 use crate::communicator::Seat;
 use crate::ladder::Ladder;
@@ -41,9 +41,9 @@ pub struct Collective<'a, T = ()> {
 }
 
 impl<'a, T> Collective<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
-        Self { future: Box::pin(future) }
+        Self { future: boxed(future) }
     }
 }
 
@@ -100,16 +100,22 @@ impl Begun {
     }
 
     /// Carries out the call as `body`.
-    #[inline]
-    pub(crate) async fn run<T>(
+    #[inline(always)]
+    #[allow(clippy::manual_async_fn, reason = "an `async fn` would copy its arguments")]
+    pub(crate) fn run<T>(
         mut self,
         body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.check_key()?;
-        let state = self.state();
-        let outcome = self.drive(&state, body(state.context())).await;
-        self.end(outcome.as_ref().err());
-        outcome
+    ) -> impl Future<Output = Result<T>> {
+        async move {
+            self.check_key()?;
+            let outcome = {
+                let state = self.state();
+                let body = pin!(body(state.context()));
+                self.drive(&state, body).await
+            };
+            self.end(outcome.as_ref().err());
+            outcome
+        }
     }
 
     /// Polls a part of the call, with its links read and its span entered.
@@ -119,19 +125,20 @@ impl Begun {
         state: &CallState<'_>,
         part: F,
     ) -> impl Future<Output = F::Output> {
-        Ladder::new(state, self.scope.extra.home.engine.pace, part).instrument(self.span())
+        let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
+        Ladder::new(state, self.scope.extra.home.engine.pace, is_traced.then(|| self.span()), part)
     }
 
-    #[inline]
-    fn span(&self) -> Span {
-        tracing::debug_span!(
+    #[cold]
+    fn span(&self) -> Box<Span> {
+        Box::new(tracing::debug_span!(
             target: "allhands",
             "collective",
             call = %self.signature,
             sequence = self.scope.call_id(self.ticket).sequence,
             bytes = field::Empty,
             algorithm = field::Empty,
-        )
+        ))
     }
 
     /// Ends the call, and frees the peers that still need it if it failed.
@@ -140,11 +147,14 @@ impl Begun {
         self.has_ended = true;
         match failure {
             None => self.operation().end(),
-            Some(error @ (Error::InvalidArgument { .. } | Error::Other(_))) => {
-                self.operation().abort(false, error)
-            }
-            Some(error) => self.operation().abort(true, error),
+            Some(error) => self.fail(error),
         }
+    }
+
+    #[cold]
+    fn fail(&self, error: &Error) {
+        let is_own = matches!(error, Error::InvalidArgument { .. } | Error::Other(_));
+        self.operation().abort(!is_own, error);
     }
 }
 

@@ -93,7 +93,7 @@ impl Communicator {
     }
 
     /// Takes the next place in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&self, signature: Signature) -> Begun {
         Begun::new(&self.scope, self.scope.begin(signature.pack(), self.deadline()), signature)
     }

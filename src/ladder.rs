@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use allhands_algorithms::CallState;
 use allhands_transports::{Pause, Sweep};
 use pin_project::pin_project;
+use tracing::Span;
 
 /// How long one poll may work.
 const SLICE: Duration = Duration::from_micros(100);
@@ -92,6 +93,7 @@ pub(crate) struct Ladder<'a, F> {
     #[pin]
     algorithm: F,
     call: &'a CallState<'a>,
+    span: Option<Box<Span>>,
     rung: Rung,
 }
 
@@ -162,8 +164,18 @@ impl Rung {
 
 impl<'a, F> Ladder<'a, F> {
     #[inline]
-    pub(crate) fn new(call: &'a CallState<'a>, pace: Pace, algorithm: F) -> Self {
-        Self { algorithm, call, rung: Rung { pace, idle: None, paused: None, is_fresh: true } }
+    pub(crate) fn new(
+        call: &'a CallState<'a>,
+        pace: Pace,
+        span: Option<Box<Span>>,
+        algorithm: F,
+    ) -> Self {
+        Self {
+            algorithm,
+            call,
+            span,
+            rung: Rung { pace, idle: None, paused: None, is_fresh: true },
+        }
     }
 }
 
@@ -182,6 +194,7 @@ impl<F: Future> Future for Ladder<'_, F> {
         } else if let Some(paused) = rung.paused.take() {
             call.operation().resume(cx.waker(), rung.now().saturating_duration_since(paused));
         }
+        let _entered = this.span.as_ref().map(|span| span.enter());
         call.drive_with(cx.waker());
         let mut slice = Slice::default();
         loop {

@@ -9,6 +9,7 @@ pub mod barrier;
 mod basic;
 pub mod bcast;
 mod blocks;
+mod boxed;
 mod call;
 mod context;
 mod element;
@@ -31,6 +32,7 @@ mod tuned;
 
 pub use basic::Basic;
 pub use blocks::{Blocks, disjoint};
+pub use boxed::boxed;
 pub use call::*;
 pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Triggered};
 pub use element::{Element, writable_bytes};

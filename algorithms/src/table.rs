@@ -26,7 +26,7 @@ macro_rules! algorithm {
             name: stringify!($name),
             applies: $applies,
             start: |ctx, call| match call {
-                Call::$kind(arguments) => Box::pin($folder::$name(ctx, arguments)),
+                Call::$kind(arguments) => crate::boxed($folder::$name(ctx, arguments)),
                 _ => misapplied(CallKind::$kind),
             },
         }

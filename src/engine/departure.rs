@@ -55,7 +55,7 @@ pub(super) fn at_exit(shared: &Arc<Shared>, patience: Duration) {
         let Some(joined) = JOINED.try_lock_for(Duration::from_millis(100)) else { return };
         for (shared, origin, patience) in joined.iter() {
             if let Some(shared) = shared.upgrade().filter(|_| !origin.is_forked_child())
-                && shared.can_lock_within(Duration::from_secs(1))
+                && comes_free(&shared)
             {
                 Departure::begin(&shared, *patience).wait();
             }
@@ -68,4 +68,13 @@ pub(super) fn at_exit(shared: &Arc<Shared>, patience: Duration) {
     let mut joined = JOINED.lock();
     joined.retain(|(shared, ..)| shared.strong_count() > 0);
     joined.push((Arc::downgrade(shared), Origin::here(), patience));
+}
+
+/// The lock never comes free if the process exits from within an operator.
+fn comes_free(shared: &Shared) -> bool {
+    (0..1000).any(|_| {
+        let is_free = !shared.is_locked();
+        std::thread::sleep(Duration::from_millis(u64::from(!is_free)));
+        is_free
+    })
 }

@@ -50,6 +50,9 @@ impl Engine {
             expiry: settings.key_expiry,
         };
         let shared = Arc::new(Shared::new(rank, size, patience));
+        if pace == Pace::Spin {
+            shared.lock().allow_spinning();
+        }
         let (requests, thread) = (Arc::<Unattended>::default(), Arc::<Mutex<_>>::default());
         let task = task::Task::new(
             shared.clone(),

@@ -5,7 +5,6 @@ use std::task::Waker;
 use std::time::Instant;
 
 use bytes::BytesMut;
-use smallvec::SmallVec;
 
 use super::Endpoint;
 use super::order::OrderKey;
@@ -52,9 +51,10 @@ pub(super) struct Wait {
 }
 
 /// How a call relates to the peers' calls.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Role {
     /// It has a place in an order, and matches a call on each member.
+    #[default]
     Shared,
     /// It is this rank's alone, as posting or awaiting a letter is.
     Private,
@@ -62,7 +62,9 @@ pub(super) enum Role {
     Idle,
 }
 
+#[derive(Default)]
 pub(super) struct Call {
+    pub(super) in_use: bool,
     pub(super) id: CallId,
     pub(super) tag: Tag,
     pub(super) order: OrderKey,
@@ -71,7 +73,7 @@ pub(super) struct Call {
     pub(super) begun: bool,
     pub(super) deadline: Option<Instant>,
     pub(super) inbox: VecDeque<Arrival>,
-    pub(super) waits: SmallVec<[Wait; 2]>,
+    pub(super) waits: Vec<Wait>,
     pub(super) tickets: u32,
 
     pub(super) rest: Rest,
@@ -79,7 +81,7 @@ pub(super) struct Call {
     pub(super) stirred: bool,
     /// The call has moved data since the engine's last review.
     pub(super) moved: bool,
-    pub(super) wakers: SmallVec<[Waker; 1]>,
+    pub(super) wakers: Vec<Waker>,
     pub(super) trouble: Option<Box<Trouble>>,
 }
 
@@ -98,24 +100,20 @@ pub(super) struct Trouble {
 }
 
 impl Call {
+    /// Readies the entry for another call. Its inbox is empty and it is not resting.
     #[inline]
-    pub(super) fn new(id: CallId, order: OrderKey, role: Role) -> Self {
-        Self {
-            id,
-            tag: Tag::default(),
-            order,
-            role,
-            begun: false,
-            deadline: None,
-            inbox: VecDeque::new(),
-            waits: SmallVec::new(),
-            tickets: 0,
-            rest: Rest::Running,
-            stirred: false,
-            moved: false,
-            wakers: SmallVec::new(),
-            trouble: None,
+    pub(super) fn clear(&mut self) {
+        (self.in_use, self.begun, self.stirred, self.moved) = (false, false, false, false);
+        self.waits.clear();
+        if !self.wakers.is_empty() || self.trouble.is_some() {
+            (self.wakers, self.trouble) = Default::default();
         }
+    }
+
+    /// Whether a frame is for this call, from a peer that made the same one.
+    #[inline]
+    pub(super) fn owns(&self, header: &Header) -> bool {
+        header.call == self.id && header.tag == self.tag
     }
 
     #[inline]
@@ -153,17 +151,23 @@ impl Endpoint {
         deadline: Option<Instant>,
     ) -> (CallKey, u64) {
         let entry = &mut self.orders.slab[order.0];
-        let (sequence, poison) = (entry.take_place(tag), entry.poison.take());
+        let (sequence, is_poisoned) = (entry.take_place(tag), entry.poison.is_some());
         let key = self.find_or_add(order, sequence);
         self.start(key, tag, deadline);
-        if let Some(early) = self.calls[key.0].inbox.iter().find(|early| early.header.tag != tag) {
-            let fault = self.mismatch(tag, early.from, early.header.tag);
-            self.fail(key, fault);
-        }
-        if let Some(fault) = poison {
-            self.fail(key, *fault);
+        if is_poisoned || !self.calls[key.0].inbox.is_empty() {
+            self.check_beginning(key);
         }
         (key, sequence)
+    }
+
+    fn check_beginning(&mut self, key: CallKey) {
+        let Call { tag, order, ref inbox, .. } = self.calls[key.0];
+        if let Some(early) = inbox.iter().find(|early| early.header.tag != tag) {
+            self.fail(key, self.mismatch(tag, early.from, early.header.tag));
+        }
+        if let Some(fault) = self.orders.slab[order.0].poison.take() {
+            self.fail(key, *fault);
+        }
     }
 
     /// Begins a call that has no place in the order.
@@ -174,7 +178,7 @@ impl Endpoint {
         tag: Tag,
         deadline: Option<Instant>,
     ) -> CallKey {
-        let key = CallKey(self.calls.insert(Call::new(CallId::default(), order, role)));
+        let key = self.calls.add(CallId::default(), order, role);
         self.start(key, tag, deadline);
         key
     }
@@ -194,8 +198,8 @@ impl Endpoint {
             Ok(at) => order.calls[at].1,
             Err(at) => {
                 let id = CallId { context: order.context, sequence };
-                let call = CallKey(self.calls.insert(Call::new(id, key, Role::Shared)));
-                order.calls.insert(at, (sequence, call));
+                let call = self.calls.add(id, key, Role::Shared);
+                order.insert(at, sequence, call);
                 call
             }
         }
@@ -232,10 +236,7 @@ impl Endpoint {
         self.stop_waiting(key);
         let Call { id, order, role, .. } = self.calls[key.0];
         if role == Role::Shared {
-            let entry = &mut self.orders.slab[order.0];
-            if let Ok(at) = entry.find(id.sequence) {
-                entry.calls.remove(at);
-            }
+            self.orders.slab[order.0].remove(id.sequence);
         } else {
             self.dismiss_reader(key);
         }
@@ -243,7 +244,7 @@ impl Endpoint {
         if fault.is_some() || call.trouble.is_some() || !call.inbox.is_empty() {
             self.tidy_up(key, fault);
         }
-        self.calls.remove(key.0);
+        self.calls.remove(key);
     }
 
     #[cold]

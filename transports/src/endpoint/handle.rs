@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::lock_api::{Mutex, MutexGuard};
 
 use super::call::{CallKey, Role};
+use super::lock::PollingLock;
 use super::order::{Closure, OrderKey};
 use super::transfer::{Progress, Step};
 use super::{Branch, Endpoint, Letter, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
@@ -16,7 +17,7 @@ use crate::{CallId, ContextId, Fault, Group, Rank, Tag};
 
 /// An endpoint behind its lock.
 pub struct Shared {
-    endpoint: Mutex<Endpoint>,
+    endpoint: Mutex<PollingLock, Endpoint>,
     rank: Rank,
     origin: Origin,
 }
@@ -49,14 +50,14 @@ impl Shared {
         Guard(self.endpoint.lock())
     }
 
-    /// Whether the lock comes free in time. It does not if this thread is the one that holds it.
-    pub fn can_lock_within(&self, patience: Duration) -> bool {
-        self.endpoint.try_lock_for(patience).is_some()
+    /// Whether the lock is held, perhaps by this very thread.
+    pub fn is_locked(&self) -> bool {
+        self.endpoint.is_locked()
     }
 }
 
 /// Access to an endpoint. Tasks are woken when it ends, outside the lock.
-pub struct Guard<'a>(MutexGuard<'a, Endpoint>);
+pub struct Guard<'a>(MutexGuard<'a, PollingLock, Endpoint>);
 
 impl Guard<'_> {
     #[inline(never)]
@@ -81,12 +82,14 @@ impl Drop for Guard<'_> {
 impl Deref for Guard<'_> {
     type Target = Endpoint;
 
+    #[inline]
     fn deref(&self) -> &Endpoint {
         &self.0
     }
 }
 
 impl DerefMut for Guard<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Endpoint {
         &mut self.0
     }
@@ -207,9 +210,13 @@ impl Operation<'_> {
     /// Goes on sending `data`, which must be equally long each time.
     #[inline]
     pub fn poll_send(&self, sending: &mut Sending, data: &[u8], branch: Branch<'_>) -> Poll<Step> {
+        let mut endpoint = self.shared.enter()?;
+        if endpoint.send_at_once(self.key, sending, data) {
+            return Poll::Ready(Ok(()));
+        }
         let step =
             |endpoint: &mut Endpoint, sending: &mut _| endpoint.send_some(self.key, sending, data);
-        self.shared.enter()?.poll_transfer(self.key, sending, branch, step)
+        endpoint.poll_transfer(self.key, sending, branch, step)
     }
 
     /// Goes on sending `data` and overwriting it with the receiver's answers.
@@ -232,10 +239,14 @@ impl Operation<'_> {
         mut sink: Sink<impl FnMut(usize, &mut [u8])>,
         branch: Branch<'_>,
     ) -> Poll<Step> {
+        let mut endpoint = self.shared.enter()?;
+        if endpoint.receive_at_once(self.key, receiving, &mut sink) {
+            return Poll::Ready(Ok(()));
+        }
         let step = |endpoint: &mut Endpoint, receiving: &mut _| {
             endpoint.receive_some(self.key, receiving, &mut sink)
         };
-        self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
+        endpoint.poll_transfer(self.key, receiving, branch, step)
     }
 
     /// Gives up a [`Sending`] or a [`Receiving`]. If the peer may know of it, the call fails.

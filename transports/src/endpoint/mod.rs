@@ -3,12 +3,15 @@
 //! The [`Endpoint`] makes no system call and reads no clock. It is driven from two sides: by the
 //! futures of calls, through [`Operation`], and by the engine, through the methods in `serve`.
 
+mod at_once;
 mod call;
 mod dispatch;
 mod handle;
+mod lock;
 mod mail;
 mod order;
 mod peer;
+mod pool;
 mod recent;
 mod serve;
 mod stall;
@@ -19,8 +22,6 @@ use std::io;
 use std::task::Waker;
 use std::time::Duration;
 
-use slab::Slab;
-
 use self::call::{Call, CallKey};
 pub use self::handle::{Guard, Operation, Scope, Shared, Ticket};
 pub use self::mail::Letter;
@@ -28,6 +29,7 @@ use self::order::Orders;
 pub use self::order::Reused;
 use self::peer::Peers;
 pub use self::peer::{Parting, Traffic};
+use self::pool::Calls;
 pub use self::serve::Attention;
 pub use self::stall::{Review, Stalled};
 pub use self::transfer::{Progress, Receiving, Sending, Sink};
@@ -56,7 +58,7 @@ pub struct Endpoint {
     patience: Patience,
     peers: Peers,
     orders: Orders,
-    calls: Slab<Call>,
+    calls: Calls,
     waiting: Waiting,
     /// Where the engine's pass over calls and orders has got to.
     review_cursor: usize,
@@ -75,7 +77,7 @@ impl Endpoint {
             patience,
             peers: Peers::new(rank, size),
             orders: Orders::default(),
-            calls: Slab::new(),
+            calls: Calls::default(),
             waiting: Waiting::default(),
             review_cursor: 0,
             blamed: Vec::new(),
@@ -119,6 +121,11 @@ impl Endpoint {
     /// How many ranks the job has.
     pub fn size(&self) -> usize {
         self.peers.size()
+    }
+
+    /// Lets a receive spin very briefly before it returns `Pending`, as suits a rank with its own core.
+    pub fn allow_spinning(&mut self) {
+        self.waiting.may_spin = true;
     }
 
     /// How many calls this rank has begun.

@@ -37,7 +37,7 @@ pub(super) enum Closure {
     Expired,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct OrderKey(pub(super) usize);
 
 pub(super) struct Order {
@@ -61,7 +61,33 @@ pub(super) struct Order {
 impl Order {
     #[inline]
     pub(super) fn find(&self, sequence: u64) -> Result<usize, usize> {
+        match self.calls.front() {
+            None => Err(0),
+            Some(&(first, _)) if first == sequence => Ok(0),
+            _ => self.search(sequence),
+        }
+    }
+
+    fn search(&self, sequence: u64) -> Result<usize, usize> {
         self.calls.binary_search_by_key(&sequence, |&(sequence, _)| sequence)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, at: usize, sequence: u64, call: CallKey) {
+        if at == self.calls.len() {
+            self.calls.push_back((sequence, call));
+        } else {
+            self.calls.insert(at, (sequence, call));
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, sequence: u64) {
+        match self.find(sequence) {
+            Ok(0) => self.calls.pop_front(),
+            Ok(at) => self.calls.remove(at),
+            Err(_) => None,
+        };
     }
 
     #[inline]

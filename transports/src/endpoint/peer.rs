@@ -141,6 +141,16 @@ impl Peer {
     /// Moves posted frames on as far as the link allows.
     #[inline]
     pub(super) fn flush(&mut self) {
+        if !self.outbox.is_empty() {
+            self.flush_outbox();
+        } else if self.departed != self.posted
+            && self.link.as_mut().is_some_and(|link| link.flush())
+        {
+            self.departed = self.posted;
+        }
+    }
+
+    fn flush_outbox(&mut self) {
         let Some(link) = &mut self.link else { return };
         while self.departed != self.posted {
             let mut sends = |next: &Parcel| link.send(&next.header, &next.payload);
@@ -163,6 +173,12 @@ impl Peer {
     #[inline]
     pub(super) fn has_departed(&self, receipt: Receipt) -> bool {
         receipt <= self.departed
+    }
+
+    /// Whether the link is open, and all that was posted has departed.
+    #[inline]
+    pub(super) fn is_clear(&self) -> bool {
+        self.departed == self.posted && self.link.is_some()
     }
 
     /// Whether a frame posted now would be copied into the outbox.
@@ -246,11 +262,16 @@ impl Peer {
     pub(super) fn repay(&mut self, length: usize) {
         self.owed += length + FRAME_OVERHEAD;
         if self.owed >= self.full_credit / 4 {
-            let owed = std::mem::take(&mut self.owed) as u64;
-            let (call, tag) = (CallId::default(), Tag::default());
-            self.post(&Header { call, tag, step: 0, kind: Kind::Credit }, &owed.to_le_bytes());
-            self.flush();
+            self.send_credit();
         }
+    }
+
+    #[cold]
+    fn send_credit(&mut self) {
+        let owed = std::mem::take(&mut self.owed) as u64;
+        let (call, tag) = (CallId::default(), Tag::default());
+        self.post(&Header { call, tag, step: 0, kind: Kind::Credit }, &owed.to_le_bytes());
+        self.flush();
     }
 }
 

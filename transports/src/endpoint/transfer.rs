@@ -5,9 +5,9 @@
 
 use std::task::Poll;
 
-use super::call::{CallKey, Route, Wait};
+use super::call::{Call, CallKey, Route, Wait};
 use super::dispatch::{Drainer, read_count};
-use super::peer::Receipt;
+use super::peer::{Peer, Receipt};
 use super::{Branch, Endpoint};
 use crate::frame::violation;
 use crate::{Fault, Kind, Limits, Rank};
@@ -47,6 +47,16 @@ impl Progress {
             awaited_receipt,
         }
     }
+
+    /// Posts a whole message that has been paid for.
+    #[inline]
+    pub(super) fn send_eagerly(&mut self, call: &mut Call, peer: &mut Peer, data: &[u8]) {
+        self.receipt = peer.post(&call.header(self.route.step, Kind::Eager), data);
+        (self.done, self.granted) = (data.len(), Some(data.len()));
+        (self.opened, call.moved) = (true, true);
+        peer.traffic.messages += 1;
+        peer.traffic.sent += data.len() as u64;
+    }
 }
 
 /// The sending end of one message.
@@ -80,7 +90,7 @@ impl Sending {
 #[derive(Debug)]
 pub struct Receiving {
     pub(super) progress: Progress,
-    length: usize,
+    pub(super) length: usize,
     /// The message's first frame has come.
     announced: bool,
 }
@@ -182,12 +192,9 @@ impl Endpoint {
         let eager = data.len() <= self.peers.get(to).eager_limit && self.pay(key, to, data.len());
         let (peer, call) = (self.peers.get(to), &mut self.calls[key.0]);
         if eager {
-            progress.receipt = peer.post(&call.header(step, Kind::Eager), data);
-            (progress.done, progress.granted) = (data.len(), Some(data.len()));
-            peer.traffic.sent += data.len() as u64;
-        } else {
-            peer.post(&call.header(step, Kind::Offer), &(data.len() as u64).to_le_bytes());
+            return progress.send_eagerly(call, peer, data);
         }
+        peer.post(&call.header(step, Kind::Offer), &(data.len() as u64).to_le_bytes());
         peer.traffic.messages += 1;
         (progress.opened, call.moved) = (true, true);
     }
@@ -349,7 +356,7 @@ impl Endpoint {
             let Some(link) = &mut peer.link else { return Ok(false) };
             let Ok(Some(frame)) = link.peek() else { return Ok(false) };
             let header = &frame.header;
-            if header.call != call.id || header.tag != call.tag || !route.carries(header) {
+            if !call.owns(header) || !route.carries(header) {
                 return Ok(false);
             }
             (kind, bytes) = (header.kind, frame.payload.len());
@@ -405,7 +412,7 @@ impl Endpoint {
     }
 
     /// Runs one `step` of a transfer if it is the transfer's turn, and keeps the books around it.
-    #[inline]
+    #[inline(never)]
     pub(super) fn poll_transfer<T: AsMut<Progress>>(
         &mut self,
         key: CallKey,
@@ -497,12 +504,14 @@ impl Endpoint {
 }
 
 impl AsMut<Progress> for Sending {
+    #[inline]
     fn as_mut(&mut self) -> &mut Progress {
         &mut self.progress
     }
 }
 
 impl AsMut<Progress> for Receiving {
+    #[inline]
     fn as_mut(&mut self) -> &mut Progress {
         &mut self.progress
     }

@@ -16,9 +16,10 @@ use crate::Fault;
 /// polled whenever its call is.
 pub type Branch<'a> = Option<&'a Waker>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Rest {
     /// Being polled, or not yet polled.
+    #[default]
     Running,
     /// Woken, and not yet polled again.
     Woken,
@@ -56,6 +57,7 @@ pub enum Pause {
 
 #[derive(Default)]
 pub(super) struct Waiting {
+    pub(super) may_spin: bool,
     pub(super) watcher: Option<CallKey>,
     /// The watcher has not been polled since the engine's last review.
     pub(super) watcher_is_stale: bool,

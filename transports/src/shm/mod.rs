@@ -144,6 +144,12 @@ impl Link for ShmLink {
         Ok(Some(Frame { header: *header, payload }))
     }
 
+    fn await_briefly(&mut self) {
+        const LOOKS: u32 = 1000;
+        let ring = self.segment.ring(self.incoming);
+        (0..LOOKS).any(|_| self.consumer.is_ready(ring));
+    }
+
     fn advance(&mut self) {
         let Some(Entry { place, length, .. }) = self.head.take() else { return };
         if let Place::Returned(slot) = place {
