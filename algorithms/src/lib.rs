@@ -34,7 +34,7 @@ pub use basic::Basic;
 pub use blocks::{Blocks, disjoint};
 pub use boxed::boxed;
 pub use call::*;
-pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Triggered};
+pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Triggered, View, both};
 pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};

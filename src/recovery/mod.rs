@@ -139,7 +139,8 @@ impl Communicator {
 async fn settle(mut call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     call.check_key()?;
     let state = call.state();
-    let ballots = call.drive(&state, consensus::decide(state.context().within(team), vote)).await;
+    let ballots =
+        call.drive(&state, consensus::decide(state.context().within(team).context(), vote)).await;
     let own_failure = call.operation().fault().map(|fault| state.error(fault));
     let verdict = ballots.iter().zip(team.members().iter()).enumerate().find_map(
         |(place, (ballot, rank))| match ballot {

@@ -1,5 +1,5 @@
-use super::folded;
-use crate::peers::{Fold, distances};
+use super::{fold_in, fold_out};
+use crate::peers::{Fold, Role, distances};
 use crate::{Allreduce, Context, Result};
 
 /// Each round, a rank swaps all that it has with the rank across one more dimension of a hypercube.
@@ -8,11 +8,16 @@ use crate::{Allreduce, Context, Result};
 /// ranks of a pair combine the same operands in the same order, and so get the same bits.
 pub async fn recursive_doubling(ctx: Context<'_>, call: Allreduce<'_>) -> Result<()> {
     let (Allreduce { data, reducer }, fold) = (call, Fold::new(ctx.size()));
-    folded(ctx, fold, data, reducer, async move |corner, data| {
+    if fold.is_paired(ctx.rank()) {
+        fold_in(ctx, fold, data, reducer).await?;
+    }
+    if let Role::Corner { corner, .. } = fold.role(ctx.rank()) {
         for distance in distances(fold.corners) {
             ctx.exchange_reduce(fold.rank(corner ^ distance), data, reducer).await?;
         }
-        Ok(())
-    })
-    .await
+    }
+    if fold.is_paired(ctx.rank()) {
+        fold_out(ctx, fold, data).await?;
+    }
+    Ok(())
 }

@@ -2,8 +2,8 @@ use std::ops::Range;
 
 use futures::try_join;
 
-use super::folded;
-use crate::peers::{Fold, distances};
+use super::{fold_in, fold_out};
+use crate::peers::{Fold, Role, distances};
 use crate::{Allreduce, Context, Result, disjoint};
 
 /// A reduce-scatter by recursive halving, then an allgather by recursive doubling (Rabenseifner).
@@ -14,7 +14,10 @@ use crate::{Allreduce, Context, Result, disjoint};
 /// times the buffer, in chunks that are reduced as they arrive.
 pub async fn reduce_scatter_allgather(ctx: Context<'_>, call: Allreduce<'_>) -> Result<()> {
     let (Allreduce { data, reducer }, fold) = (call, Fold::new(ctx.size()));
-    folded(ctx, fold, data, reducer, async move |corner, data| {
+    if fold.is_paired(ctx.rank()) {
+        fold_in(ctx, fold, data, reducer).await?;
+    }
+    if let Role::Corner { corner, .. } = fold.role(ctx.rank()) {
         let (length, width, last) = (data.len(), reducer.width(), fold.corners / 2);
         let halves = |distance| halves(0..length, width, corner, distance);
         let peer = |distance| fold.rank(corner ^ distance);
@@ -37,9 +40,11 @@ pub async fn reduce_scatter_allgather(ctx: Context<'_>, call: Allreduce<'_>) -> 
             let (lent, kept) = disjoint(data, lent, kept);
             ctx.sendrecv(peer, kept, peer, lent).await?;
         }
-        Ok(())
-    })
-    .await
+    }
+    if fold.is_paired(ctx.rank()) {
+        fold_out(ctx, fold, data).await?;
+    }
+    Ok(())
 }
 
 /// The half of its share that `corner` lends in the round of `distance`, and the half that it keeps.

@@ -1,7 +1,6 @@
 //! Copying within a rank, beside its transfers.
 
 use std::future::poll_fn;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use super::Context;
@@ -26,7 +25,7 @@ impl Context<'_> {
             let (piece, rest) = std::mem::take(&mut to).split_at_mut(PIECE);
             piece.copy_from_slice(&from[..PIECE]);
             (from, to) = (&from[PIECE..], rest);
-            self.state.counted.store(true, Relaxed);
+            self.state.stir();
             self.state.branch(cx.waker()).inspect(|waker| waker.wake_by_ref());
             Poll::Pending
         })

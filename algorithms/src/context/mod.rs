@@ -1,5 +1,6 @@
 //! What an algorithm works with: its ranks, and the primitives.
 
+mod both;
 mod collect;
 mod copy;
 mod reduce;
@@ -9,6 +10,7 @@ mod trigger;
 
 use futures::future::BoxFuture;
 
+pub use self::both::both;
 pub use self::reduce::Operand;
 pub use self::state::CallState;
 pub use self::trigger::{Counted, Counter, Trigger, Triggered};
@@ -25,43 +27,54 @@ use crate::{Call, Error, Result, Team};
 /// must not call into allhands.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    // Two scalars travel in registers, and every primitive is given a context.
     state: &'a CallState<'a>,
-    team: &'a Team,
     step: u16,
+}
+
+/// A call as some of its ranks see it, from [`Context::within`].
+pub struct View<'a> {
+    state: CallState<'a>,
+    step: u16,
+}
+
+impl View<'_> {
+    /// The context of those ranks.
+    #[inline]
+    pub fn context(&self) -> Context<'_> {
+        Context { state: &self.state, step: self.step }
+    }
 }
 
 impl<'a> Context<'a> {
     /// This rank's number.
     #[inline]
     pub fn rank(self) -> usize {
-        self.team.rank()
+        self.team().rank()
     }
 
     /// How many ranks take part.
     #[inline]
     pub fn size(self) -> usize {
-        self.team.size()
+        self.team().size()
     }
 
     /// The ranks that take part.
     #[inline]
     pub fn team(self) -> &'a Team {
-        self.team
+        self.state.team
     }
 
     /// Whether all of the communicator's ranks take part, in its own numbering.
     #[inline]
     pub fn is_whole(self) -> bool {
-        std::ptr::eq(self.team, self.state.team)
+        self.state.whole.is_none()
     }
 
     /// The same call, among some of its ranks.
     #[must_use]
-    pub fn within<'b>(self, team: &'b Team) -> Context<'b>
-    where
-        'a: 'b,
-    {
-        Context { state: self.state, team, step: self.step }
+    pub fn within(self, team: &'a Team) -> View<'a> {
+        View { state: self.state.narrowed(team), step: self.step }
     }
 
     /// The same call, with messages that match only those of the same `step`. Transfers need steps
@@ -84,12 +97,7 @@ impl<'a> Context<'a> {
     /// [`InvalidArgument`](Error::InvalidArgument) if it is not.
     #[inline]
     pub fn check_rank(self, role: &str, rank: usize) -> Result<()> {
-        self.job_rank(role, rank).map(drop)
-    }
-
-    #[inline]
-    fn job_rank(self, role: &str, rank: usize) -> Result<usize> {
-        self.team.members().get(rank).ok_or_else(|| self.out_of_range(role, rank))
+        if rank < self.size() { Ok(()) } else { Err(self.out_of_range(role, rank)) }
     }
 
     #[cold]

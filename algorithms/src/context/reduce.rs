@@ -2,7 +2,7 @@
 
 use allhands_transports::Limits;
 
-use super::Context;
+use super::{Context, both};
 use crate::{Reducer, Result};
 
 /// Which operand the arriving data is.
@@ -63,13 +63,13 @@ impl Elements {
 
 impl Context<'_> {
     /// The operand that `peer`'s own data is, beside this rank's.
-    #[inline]
+    #[inline(always)]
     pub fn operand_of(self, peer: usize) -> Operand {
         if peer < self.rank() { Operand::Lower } else { Operand::Higher }
     }
 
     /// As [`recv_with`](Self::recv_with), with pieces that hold whole elements of `reducer`.
-    #[inline]
+    #[inline(always)]
     pub fn recv_elements(
         self,
         peer: usize,
@@ -82,7 +82,7 @@ impl Context<'_> {
     }
 
     /// Receives as many bytes as `data` has, and reduces them into it as the `theirs` operand.
-    #[inline]
+    #[inline(always)]
     pub fn recv_reduce(
         self,
         peer: usize,
@@ -96,7 +96,7 @@ impl Context<'_> {
     }
 
     /// Leaves both this rank and `peer` with the reduction of their `data`, the lower rank's first.
-    #[inline]
+    #[inline(always)]
     pub fn exchange_reduce(
         self,
         peer: usize,
@@ -124,10 +124,7 @@ impl Context<'_> {
         if !Elements::of(reducer).are_never_cut() {
             // Half an element cannot be answered.
             return Box::pin(async {
-                futures::try_join!(
-                    self.send(peer, lent),
-                    self.recv_reduce(peer, kept, reducer, theirs)
-                )?;
+                both(self.send(peer, lent), self.recv_reduce(peer, kept, reducer, theirs)).await?;
                 self.sendrecv(peer, kept, peer, lent).await
             })
             .await;
@@ -139,6 +136,6 @@ impl Context<'_> {
                 Operand::Higher => reducer.combine_both(own, piece),
             }
         });
-        futures::try_join!(self.ask(peer, lent), answer).map(drop)
+        both(self.ask(peer, lent), answer).await
     }
 }

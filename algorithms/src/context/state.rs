@@ -15,10 +15,12 @@ pub struct CallState<'a> {
     pub(super) signature: &'a Signature,
     pub(super) team: &'a Team,
     pub(super) chain: Next<'a>,
+    /// The state of the whole call, if this is a view of it. The fields below count only there.
+    pub(super) whole: Option<&'a Self>,
     /// Identifies the waker that the driver polls with.
     driver: AtomicPtr<()>,
     /// A counter has moved since the driver last looked.
-    pub(super) counted: AtomicBool,
+    counted: AtomicBool,
 }
 
 impl<'a> CallState<'a> {
@@ -35,15 +37,34 @@ impl<'a> CallState<'a> {
             signature,
             team,
             chain,
+            whole: None,
             driver: AtomicPtr::default(),
             counted: AtomicBool::new(false),
         }
     }
 
-    /// The context of the whole call.
+    pub(super) fn narrowed(&'a self, team: &'a Team) -> Self {
+        Self {
+            whole: Some(self.root()),
+            ..Self::new(self.operation, self.signature, team, self.chain)
+        }
+    }
+
+    #[inline]
+    fn root(&self) -> &Self {
+        self.whole.unwrap_or(self)
+    }
+
+    /// Has the driver poll the call again without waiting for a peer.
+    #[inline]
+    pub(super) fn stir(&self) {
+        self.root().counted.store(true, Relaxed);
+    }
+
+    /// The context of the call.
     #[inline]
     pub fn context(&self) -> Context<'_> {
-        Context { state: self, team: self.team, step: 0 }
+        Context { state: self, step: 0 }
     }
 
     /// The call's side of the endpoint.
@@ -70,14 +91,14 @@ impl<'a> CallState<'a> {
     /// `waker`, unless it is the driver's own.
     #[inline]
     pub fn branch<'w>(&self, waker: &'w Waker) -> Branch<'w> {
-        (waker.data() != self.driver.load(Relaxed)).then_some(waker)
+        (waker.data() != self.root().driver.load(Relaxed)).then_some(waker)
     }
 
     /// The error that `fault` is to the caller.
     #[cold]
     pub fn error(&self, fault: Fault) -> Error {
         let own = self.signature;
-        let local = |rank| self.team.members().position(rank).unwrap_or(rank);
+        let local = |rank| self.root().team.members().position(rank).unwrap_or(rank);
         let call = Box::new(*own);
         match fault {
             Fault::Lost { rank, reason } => Error::PeerLost { rank: local(rank), call, reason },

@@ -1,46 +1,53 @@
 //! The primitives that move bytes.
+//!
+//! They are plain futures that are built in place. An `async fn` at this depth would copy its
+//! arguments once more, and a small call would feel it.
 
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
-use allhands_transports::{Operation, Progress, Receiving, Sending, Sink};
+use allhands_transports::{Branch, Fault, Operation, Progress, Receiving, Sending, Sink};
 use bytemuck::{NoUninit, Pod};
 
-use super::{CallState, Context};
+use super::{CallState, Context, both};
 use crate::Result;
 
 /// One end of a message, which tells the endpoint if it is dropped unfinished.
 struct Transfer<'a, T: AsMut<Progress>> {
     state: &'a CallState<'a>,
+    peer: usize,
     end: T,
 }
 
-impl<T: AsMut<Progress>> Transfer<'_, T> {
-    #[inline]
+impl<'a, T: AsMut<Progress>> Transfer<'a, T> {
+    /// `end` is given the peer's rank in the job. One that has none fails when it is polled.
+    #[inline(always)]
+    fn new(ctx: Context<'a>, peer: usize, end: impl FnOnce(usize) -> T) -> Self {
+        Self { state: ctx.state, peer, end: end(ctx.team().members().get(peer).unwrap_or(0)) }
+    }
+
+    #[inline(always)]
     fn poll(
         &mut self,
         waker: &Waker,
-        poll: impl FnOnce(
-            Operation<'_>,
-            &mut T,
-            Option<&Waker>,
-        ) -> Poll<Result<(), Box<allhands_transports::Fault>>>,
+        poll: impl FnOnce(Operation<'_>, &mut T, Branch<'_>) -> Poll<Result<(), Box<Fault>>>,
     ) -> Poll<Result<()>> {
         let state = self.state;
+        state.context().check_rank("peer", self.peer)?;
         poll(state.operation, &mut self.end, state.branch(waker))
             .map_err(|fault| state.error(*fault))
     }
 }
 
 impl Transfer<'_, Sending> {
-    #[inline]
+    #[inline(always)]
     fn poll_send(&mut self, waker: &Waker, data: &[u8]) -> Poll<Result<()>> {
         self.poll(waker, |operation, end, branch| operation.poll_send(end, data, branch))
     }
 }
 
 impl Transfer<'_, Receiving> {
-    #[inline]
+    #[inline(always)]
     fn poll_receive(
         &mut self,
         waker: &Waker,
@@ -60,38 +67,36 @@ impl<T: AsMut<Progress>> Drop for Transfer<'_, T> {
 /// Each primitive fails with `InvalidArgument` if its peer is out of range, with `Mismatch` if the
 /// two ends give different lengths, and with the cause if its peer will not do its part.
 impl<'a> Context<'a> {
-    #[inline]
-    fn sending(self, peer: usize) -> Result<Transfer<'a, Sending>> {
-        let end = Sending::new(self.job_rank("peer", peer)?, self.step);
-        Ok(Transfer { state: self.state, end })
+    #[inline(always)]
+    fn sending(self, peer: usize) -> Transfer<'a, Sending> {
+        Transfer::new(self, peer, |peer| Sending::new(peer, self.step))
     }
 
-    #[inline]
-    fn receiving(self, peer: usize, length: usize) -> Result<Transfer<'a, Receiving>> {
-        let end = Receiving::new(self.job_rank("peer", peer)?, self.step, length);
-        Ok(Transfer { state: self.state, end })
+    #[inline(always)]
+    fn receiving(self, peer: usize, length: usize) -> Transfer<'a, Receiving> {
+        Transfer::new(self, peer, |peer| Receiving::new(peer, self.step, length))
     }
 
     /// Sends `data` to `peer`. This may wait for the matching receive, so two ranks that send to
     /// each other must join their sends with their receives.
-    #[inline]
-    pub async fn send<T: NoUninit>(self, peer: usize, data: &[T]) -> Result<()> {
-        let mut sending = self.sending(peer)?;
-        poll_fn(|cx| sending.poll_send(cx.waker(), bytemuck::cast_slice(data))).await
+    #[inline(always)]
+    pub fn send<T: NoUninit>(self, peer: usize, data: &[T]) -> impl Future<Output = Result<()>> {
+        let (mut sending, data) = (self.sending(peer), bytemuck::cast_slice(data));
+        poll_fn(move |cx| sending.poll_send(cx.waker(), data))
     }
 
     /// Receives from `peer` a message that is exactly as long as `data`.
-    #[inline]
+    #[inline(always)]
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {
         let data: &mut [u8] = bytemuck::cast_slice_mut(data);
-        self.recv_with(peer, data.len(), |at, piece| {
+        self.recv_with(peer, data.len(), move |at, piece| {
             data[at..][..piece.len()].copy_from_slice(piece)
         })
     }
 
     /// Receives `length` bytes from `peer` and lends them to `visit`, straight from the link, as
     /// pieces in order with their offsets. Pieces are cut at multiples of 64 bytes.
-    #[inline]
+    #[inline(always)]
     pub fn recv_with(
         self,
         peer: usize,
@@ -102,20 +107,20 @@ impl<'a> Context<'a> {
     }
 
     /// Sends `outgoing` to `to` while receiving `incoming` from `from`.
-    #[inline]
-    pub async fn sendrecv<T: Pod>(
+    #[inline(always)]
+    pub fn sendrecv<T: Pod>(
         self,
         to: usize,
         outgoing: &[T],
         from: usize,
         incoming: &mut [T],
-    ) -> Result<()> {
-        futures::try_join!(self.send(to, outgoing), self.recv(from, incoming)).map(drop)
+    ) -> impl Future<Output = Result<()>> {
+        both(self.send(to, outgoing), self.recv(from, incoming))
     }
 
     /// Sends `data` to `peer` while receiving as many bytes from it. `merge` is given each piece of
     /// `data`, once that has been sent, beside the same piece of the peer's.
-    #[inline]
+    #[inline(always)]
     pub fn exchange(
         self,
         peer: usize,
@@ -128,37 +133,37 @@ impl<'a> Context<'a> {
     }
 
     /// As `exchange`, but `merge` is given all of `data` and the piece's offset.
-    #[inline]
-    pub(super) async fn exchange_at(
+    #[inline(always)]
+    pub(super) fn exchange_at(
         self,
         peer: usize,
         data: &mut [u8],
         mut merge: impl FnMut(&mut [u8], usize, &[u8]),
-    ) -> Result<()> {
-        let (mut sending, mut receiving) = (self.sending(peer)?, self.receiving(peer, data.len())?);
+    ) -> impl Future<Output = Result<()>> {
+        let (mut sending, mut receiving) = (self.sending(peer), self.receiving(peer, data.len()));
         let (mut sent, mut received) = (false, false);
-        poll_fn(|cx| {
+        poll_fn(move |cx| {
             sent = sent || sending.poll_send(cx.waker(), data)?.is_ready();
             let visit = |at, piece: &mut [u8]| merge(data, at, piece);
             let sink = Sink { visit, up_to: sending.end.sent(), answers: false };
             received = received || receiving.poll_receive(cx.waker(), sink)?.is_ready();
             if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
-        .await
     }
 
     /// Sends `data` to `peer`, and overwrites it with what the peer's [`answer`](Self::answer) makes
     /// of it. Through shared memory the answer comes back in the very bytes that went out.
-    pub async fn ask(self, peer: usize, data: &mut [u8]) -> Result<()> {
-        let mut sending = self.sending(peer)?;
-        poll_fn(|cx| {
+    #[inline]
+    pub fn ask(self, peer: usize, data: &mut [u8]) -> impl Future<Output = Result<()>> {
+        let mut sending = self.sending(peer);
+        poll_fn(move |cx| {
             sending.poll(cx.waker(), |operation, end, branch| operation.poll_ask(end, data, branch))
         })
-        .await
     }
 
     /// Serves an [`ask`](Self::ask) of `length` bytes: as [`recv_with`](Self::recv_with), but each
     /// piece goes back to `peer` as `visit` leaves it.
+    #[inline]
     pub fn answer(
         self,
         peer: usize,
@@ -168,18 +173,17 @@ impl<'a> Context<'a> {
         self.lend(peer, length, true, visit)
     }
 
-    #[inline]
-    async fn lend(
+    #[inline(always)]
+    fn lend(
         self,
         peer: usize,
         length: usize,
         answers: bool,
         mut visit: impl FnMut(usize, &mut [u8]),
-    ) -> Result<()> {
-        let mut receiving = self.receiving(peer, length)?;
-        poll_fn(|cx| {
+    ) -> impl Future<Output = Result<()>> {
+        let mut receiving = self.receiving(peer, length);
+        poll_fn(move |cx| {
             receiving.poll_receive(cx.waker(), Sink { visit: &mut visit, up_to: length, answers })
         })
-        .await
     }
 }

@@ -1,7 +1,6 @@
 //! Counters, and operations that wait for them, after the triggered operations of Portals 4.
 
 use std::pin::Pin;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll, Waker, ready};
 
 use parking_lot::Mutex;
@@ -46,7 +45,7 @@ impl Counter<'_> {
             tally.branches.extract_if(.., |(threshold, _)| *threshold <= count).collect();
         drop(tally);
         due.into_iter().for_each(|(_, waker)| waker.wake());
-        self.call.counted.store(true, Relaxed);
+        self.call.stir();
     }
 
     fn poll_reached(&self, threshold: usize, waker: &Waker) -> Poll<()> {

@@ -37,13 +37,19 @@ impl Fold {
     /// The part that `rank` plays.
     #[inline]
     pub fn role(self, rank: usize) -> Role {
-        if rank >= 2 * self.pairs {
+        if !self.is_paired(rank) {
             Role::Corner { corner: rank - self.pairs, extra: None }
         } else if rank % 2 == 1 {
             Role::Corner { corner: rank / 2, extra: Some(rank - 1) }
         } else {
             Role::Extra { proxy: rank + 1 }
         }
+    }
+
+    /// Whether `rank` is an extra rank or a proxy.
+    #[inline]
+    pub fn is_paired(self, rank: usize) -> bool {
+        rank < 2 * self.pairs
     }
 
     /// The rank at `corner`.
