@@ -74,6 +74,8 @@ async fn join_by(bootstrap: &mut dyn Bootstrap, settings: &Settings) -> Result<J
         interface: settings.interface.clone(),
         loopback_only,
         lost_after: settings.lost_after,
+        verbs: settings.verbs(),
+        warn: |text| crate::warn::warn(text),
     });
     // A rank that cannot listen says so, to spare the others the wait.
     let card = listeners.as_ref().map(Listeners::card).map_err(ToString::to_string);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use allhands_algorithms::Rules;
 use allhands_transports::LinkKind;
+use allhands_transports::net::VerbsSettings;
 use tokio::runtime::Handle;
 
 use super::Config;
@@ -131,4 +132,15 @@ settings! {
 
     /// The path of `libpmix.so.2`, for a launcher whose PMIx the loader does not find.
     ALLHANDS_PMIX_LIBRARY: pmix_library(impl ToString, as_text) -> Option<String>;
+}
+
+impl Settings {
+    pub(crate) fn verbs(&self) -> VerbsSettings {
+        VerbsSettings {
+            device: self.verbs_device.clone(),
+            port: self.verbs_port,
+            gid_index: self.verbs_gid_index,
+            traffic_class: self.verbs_traffic_class,
+        }
+    }
 }

@@ -12,6 +12,8 @@ mod memory;
 pub mod net;
 pub mod shm;
 mod tcp;
+#[cfg(feature = "verbs")]
+pub mod verbs;
 
 pub use endpoint::*;
 pub use fault::Fault;

@@ -12,13 +12,15 @@ use super::{context, invalid};
 use crate::LinkKind;
 
 /// The links that a [`Network`](super::Network) can open, the best first.
-pub(super) const KINDS: [LinkKind; 2] = [LinkKind::Shm, LinkKind::Tcp];
+pub(super) const KINDS: [LinkKind; 3] = [LinkKind::Shm, LinkKind::Verbs, LinkKind::Tcp];
 
 /// Where a rank runs and how to reach it. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
     /// The links that the rank allows and is able to use.
     pub(super) transports: Vec<LinkKind>,
+    /// Whether it would use RDMA if it could. If it cannot, it tells each peer why as they link.
+    pub(super) allows_verbs: bool,
     pub(super) host: Host,
     pub(super) cpus: Cpus,
     /// Names its abstract Unix socket.

@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use super::addresses::Interfaces;
+use super::rdma::Rdma;
 use super::{Card, Options, invalid};
 use crate::{LinkKind, Rank};
 
@@ -14,6 +15,7 @@ pub(super) struct Directory {
     pub(super) options: Options,
     pub(super) cards: Vec<Card>,
     interfaces: Interfaces,
+    pub(super) rdma: Option<Rdma>,
 }
 
 impl Directory {
@@ -21,6 +23,7 @@ impl Directory {
         options: Options,
         own: &Card,
         interfaces: Interfaces,
+        rdma: Option<Rdma>,
         cards: Vec<Card>,
     ) -> io::Result<Self> {
         let Options { rank, size, .. } = options;
@@ -30,7 +33,7 @@ impl Directory {
         if cards[rank] != *own {
             return Err(invalid(format!("the card in the place of rank {rank} is not its own")));
         }
-        let directory = Self { options, cards, interfaces };
+        let directory = Self { options, cards, interfaces, rdma };
         (0..size).filter(|&peer| peer != rank).try_for_each(|peer| directory.check(peer))?;
         Ok(directory)
     }
@@ -43,10 +46,14 @@ impl Directory {
         match own.best_link(card) {
             None => Err(invalid(format!(
                 "ranks {rank} and {peer}, on {}, have no transport in common: \
-                 rank {rank} can use {}, and rank {peer} {}",
+                 rank {rank} can use {}, and rank {peer} {}{}",
                 if own.host == card.host { "one host" } else { "different hosts" },
                 names(&own.transports),
                 names(&card.transports),
+                self.rdma
+                    .as_ref()
+                    .and_then(Rdma::lack)
+                    .map_or(String::new(), |lack| { format!("; on rank {rank}, {lack}") }),
             ))),
             Some(kind) if kind != LinkKind::Shm && self.routes(peer).is_empty() => {
                 Err(invalid(format!(

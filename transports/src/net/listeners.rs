@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, UnixListener};
 use super::addresses::Interfaces;
 use super::card::{Card, Cpus, Host, KINDS};
 use super::directory::Directory;
+use super::rdma::Rdma;
 use super::{Acceptor, Identity, Network, Purpose, Secret, context, descriptors, invalid, random};
 use crate::{LinkKind, MAX_RANKS, Rank};
 
@@ -32,6 +33,23 @@ pub struct Options {
     pub loopback_only: bool,
     /// How soon a host that stops answering is found to be lost. Under 2 s counts as 2 s.
     pub lost_after: Duration,
+    /// Which RDMA port to use, and how.
+    pub verbs: VerbsSettings,
+    /// Shows the user a warning.
+    pub warn: fn(&str),
+}
+
+/// What a user may say about RDMA. Whatever is `None` is chosen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct VerbsSettings {
+    /// The device's name, such as `mlx5_0`.
+    pub device: Option<String>,
+    /// The device's port.
+    pub port: Option<u8>,
+    /// The entry of the port's GID table to send from.
+    pub gid_index: Option<u8>,
+    /// The traffic class of all packets.
+    pub traffic_class: Option<u8>,
 }
 
 impl Options {
@@ -47,6 +65,7 @@ pub struct Listeners {
     options: Options,
     pub(super) card: Card,
     interfaces: Interfaces,
+    rdma: Option<Rdma>,
     unix: Option<Acceptor<UnixListener>>,
     tcp: Option<Acceptor<TcpListener>>,
 }
@@ -64,11 +83,15 @@ impl Listeners {
         }
         descriptors::raise_limit();
         let interfaces = Interfaces::of_this_host()?;
+        let rdma = Rdma::new(&options)?;
+        let has_adapter = rdma.as_ref().is_some_and(|rdma| rdma.lack().is_none());
         let mut card = Card {
             transports: KINDS
                 .into_iter()
                 .filter(|kind| options.transports.contains(kind))
+                .filter(|&kind| kind != LinkKind::Verbs || has_adapter)
                 .collect(),
+            allows_verbs: rdma.is_some(),
             host: Host::here()?,
             cpus: Cpus::here(),
             socket_id: random()?,
@@ -91,7 +114,7 @@ impl Listeners {
         } else {
             card.transports.retain(|&kind| kind == LinkKind::Shm);
         }
-        Ok(Self { options, card, interfaces, unix, tcp })
+        Ok(Self { options, card, interfaces, rdma, unix, tcp })
     }
 
     /// What every other rank needs to know about this one.
@@ -104,7 +127,8 @@ impl Listeners {
     /// # Errors
     /// A card is missing or malformed, or this rank has no way to link with some peer.
     pub fn into_network(self, cards: Vec<Card>) -> io::Result<Network> {
-        let directory = Directory::new(self.options, &self.card, self.interfaces, cards)?;
+        let directory =
+            Directory::new(self.options, &self.card, self.interfaces, self.rdma, cards)?;
         Ok(Network::new(directory, self.unix, self.tcp))
     }
 }

@@ -14,6 +14,8 @@ mod handshake;
 mod listeners;
 mod network;
 mod private;
+#[cfg_attr(not(feature = "verbs"), path = "no_rdma.rs")]
+mod rdma;
 mod secret;
 mod settle;
 #[cfg(test)]
@@ -23,7 +25,7 @@ pub use acceptor::{AcceptError, Acceptor, HANDSHAKE_TIMEOUT, Listener, MAX_PENDI
 pub use card::{Card, Host};
 pub use descriptors::{name_the_limit, raise_limit};
 pub use handshake::{Greeting, HandshakeError, Identity, PROTOCOL_VERSION, Purpose};
-pub use listeners::{Listeners, Options};
+pub use listeners::{Listeners, Options, VerbsSettings};
 pub use network::Network;
 pub use private::{Origin, Private};
 pub use secret::Secret;

@@ -63,9 +63,12 @@ impl Pair {
         }
     }
 
-    /// Builds the link on a connection that both ranks have agreed on. A kind of link that only
-    /// sets itself up over TCP belongs here, ahead of `tcp`.
+    /// Builds the link on a connection that both ranks have agreed on.
     async fn link_over(&self, stream: Private<TcpStream>) -> Outcome {
+        let stream = match self.directory.try_rdma(self.peer, stream).await? {
+            Ok(link) => return Ok(link),
+            Err(stream) => stream,
+        };
         if !self.directory.shares(self.peer, LinkKind::Tcp) {
             return Err(io::Error::other("the two ranks do not both allow tcp"));
         }

@@ -162,17 +162,17 @@ impl Link for TcpLink {
     }
 }
 
-fn is_transient(error: &io::Error) -> bool {
+pub(crate) fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
-fn closed() -> io::Error {
+pub(crate) fn closed() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "it closed its connection")
 }
 
 /// A copy of `failure` for the caller. A peer that closes with unread input shows as a reset.
 #[cold]
-fn report(failure: &io::Error) -> io::Error {
+pub(crate) fn report(failure: &io::Error) -> io::Error {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
     match failure.kind() {
         BrokenPipe | ConnectionReset | NotConnected => closed(),

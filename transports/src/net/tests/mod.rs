@@ -26,6 +26,8 @@ pub(super) fn options(rank: Rank, size: usize, transports: &[LinkKind]) -> Optio
         interface: None,
         loopback_only: true,
         lost_after: Duration::from_secs(10),
+        verbs: Default::default(),
+        warn: |text| eprintln!("{text}"),
     }
 }
 
@@ -34,7 +36,7 @@ fn join<const N: usize>(listeners: [Listeners; N]) -> [Network; N] {
     listeners.map(|listeners| listeners.into_network(cards.clone()).unwrap())
 }
 
-fn job<const N: usize>(transports: &[LinkKind]) -> [Network; N] {
+pub(crate) fn job<const N: usize>(transports: &[LinkKind]) -> [Network; N] {
     // Another test may take over the port of a rank that this one drops.
     let secret = Secret::generate().unwrap();
     let options = |rank| Options { secret: secret.clone(), ..options(rank, N, transports) };
@@ -50,7 +52,7 @@ async fn next(network: &mut Network) -> (Rank, io::Result<Box<dyn Link>>) {
     soon(poll_fn(|cx| network.poll_link(cx))).await
 }
 
-async fn next_link(network: &mut Network) -> Box<dyn Link> {
+pub(crate) async fn next_link(network: &mut Network) -> Box<dyn Link> {
     next(network).await.1.unwrap()
 }
 
