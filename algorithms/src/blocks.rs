@@ -70,3 +70,31 @@ pub fn disjoint(
     let [first, second] = data.get_disjoint_mut([first, second]).expect("blocks do not overlap");
     (first, second)
 }
+
+/// A buffer divided as evenly as whole elements allow, the longer shares first.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    width: usize,
+    /// How many elements every share has, and how many shares have one more.
+    least: usize,
+    longer: usize,
+}
+
+impl Shares {
+    pub(crate) fn new(length: usize, width: usize, shares: usize) -> Self {
+        let count = length / width;
+        Self { width, least: count / shares, longer: count % shares }
+    }
+
+    pub(crate) fn start(self, share: usize) -> usize {
+        (share * self.least + share.min(self.longer)) * self.width
+    }
+
+    pub(crate) fn of(self, share: usize) -> Range<usize> {
+        self.span(share..share + 1)
+    }
+
+    pub(crate) fn span(self, shares: Range<usize>) -> Range<usize> {
+        self.start(shares.start)..self.start(shares.end)
+    }
+}

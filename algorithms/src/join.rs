@@ -16,9 +16,9 @@ const WINDOW: usize = 16;
 /// share, such as by distance. The earliest unfinished one has then begun at both of its ends.
 #[inline]
 pub fn join<F: Future<Output = Result<()>> + Send>(
-    futures: impl Iterator<Item = F> + Send,
+    futures: impl IntoIterator<Item = F, IntoIter: Send>,
 ) -> impl Future<Output = Result<()>> + Send {
-    Join { unbegun: Some(futures), first: None, second: None, others: Vec::new() }
+    Join { unbegun: Some(futures.into_iter()), first: None, second: None, others: Vec::new() }
 }
 
 /// The future of [`join`]. It allocates only while more than two futures wait.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::Context;
+use crate::{Context, Result, Trigger, join};
 
 /// Working space, which is not allocated when it is small.
 pub(crate) type Scratch = SmallVec<[u8; 64]>;
@@ -44,4 +44,34 @@ impl Segments {
             (last.end < self.length).then(|| from(last.end))
         })
     }
+}
+
+/// How many segments of a pipeline are under way at once.
+const DEPTH: usize = 4;
+
+/// Runs `stage` on each segment of `data`, with a step of its own. Each is triggered by the end of
+/// an earlier one, so a rank receives one segment while it passes on another.
+pub(crate) fn pipeline<'a, F: Future<Output = Result<()>> + Send>(
+    ctx: Context<'a>,
+    segments: Segments,
+    mut data: &'a mut [u8],
+    stage: impl Fn(Context<'a>, &'a mut [u8]) -> F + Send,
+) -> impl Future<Output = Result<()>> + Send {
+    let stages = segments.ranges().enumerate().map(move |(index, range)| {
+        let segment;
+        (segment, data) = std::mem::take(&mut data).split_at_mut(range.len());
+        stage(ctx.step(index), segment)
+    });
+    staggered(ctx, stages)
+}
+
+async fn staggered<F: Future<Output = Result<()>> + Send>(
+    ctx: Context<'_>,
+    stages: impl Iterator<Item = F> + Send,
+) -> Result<()> {
+    let ended = &ctx.counter();
+    let triggered = move |(stage, count): (F, usize)| {
+        stage.after(ended, count.saturating_sub(DEPTH)).counted(ended)
+    };
+    join(stages.zip(1..).map(triggered)).await
 }

@@ -38,19 +38,44 @@ pub static ALGORITHMS: &[Algorithm] = &[
     algorithm!(Barrier, barrier::hypercube, always),
     algorithm!(Barrier, barrier::dissemination, always),
     algorithm!(Bcast, bcast::knomial, always),
+    algorithm!(Bcast, bcast::pipelined_tree, always),
+    algorithm!(Bcast, bcast::scatter_allgather, always),
+    algorithm!(Reduce, reduce::knomial, always),
+    algorithm!(Reduce, reduce::direct, always),
+    algorithm!(Reduce, reduce::pipelined_tree, always),
     algorithm!(Allreduce, allreduce::recursive_doubling, always),
     algorithm!(Allreduce, allreduce::reduce_scatter_allgather, always),
-    algorithm!(Allgather, allgather::ring, always),
-    algorithm!(Reduce, reduce::direct, always),
+    algorithm!(Allreduce, allreduce::ring, commutative),
+    algorithm!(Allreduce, allreduce::tree, always),
     algorithm!(ReduceScatter, reduce_scatter::direct, always),
+    algorithm!(ReduceScatter, reduce_scatter::ring, commutative),
+    algorithm!(ReduceScatter, reduce_scatter::circulant, commutative),
     algorithm!(Scan, scan::chain, always),
+    algorithm!(Scan, scan::recursive_doubling, always),
     algorithm!(Gather, gather::direct, always),
+    algorithm!(Gather, gather::binomial, compact),
     algorithm!(Scatter, scatter::direct, always),
+    algorithm!(Scatter, scatter::binomial, compact),
+    algorithm!(Allgather, allgather::ring, always),
+    algorithm!(Allgather, allgather::direct, always),
+    algorithm!(Allgather, allgather::bruck, always),
+    algorithm!(Alltoall, alltoall::pairwise, always),
     algorithm!(Alltoall, alltoall::direct, always),
+    algorithm!(Alltoall, alltoall::bruck, compact),
 ];
 
 fn always(_: &Shape) -> bool {
     true
+}
+
+fn commutative(shape: &Shape) -> bool {
+    shape.commutative
+}
+
+/// Whether every rank knows the blocks' length, and has scratch space for all of them at once.
+fn compact(shape: &Shape) -> bool {
+    const SCRATCH: usize = 4 << 20;
+    shape.even && shape.bytes.saturating_mul(shape.ranks) <= SCRATCH
 }
 
 #[cold]

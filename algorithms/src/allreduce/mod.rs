@@ -2,9 +2,13 @@
 
 mod recursive_doubling;
 mod reduce_scatter_allgather;
+mod ring;
+mod tree;
 
 pub use recursive_doubling::recursive_doubling;
 pub use reduce_scatter_allgather::reduce_scatter_allgather;
+pub use ring::ring;
+pub use tree::tree;
 
 use crate::peers::{Fold, Role};
 use crate::{Context, Operand, Reducer, Result};

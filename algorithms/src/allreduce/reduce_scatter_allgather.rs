@@ -1,10 +1,8 @@
 use std::ops::Range;
 
-use futures::try_join;
-
 use super::{fold_in, fold_out};
 use crate::peers::{Fold, Role, distances};
-use crate::{Allreduce, Context, Result, disjoint};
+use crate::{Allreduce, Context, Result, both, disjoint};
 
 /// A reduce-scatter by recursive halving, then an allgather by recursive doubling (Rabenseifner).
 ///
@@ -25,10 +23,8 @@ pub async fn reduce_scatter_allgather(ctx: Context<'_>, call: Allreduce<'_>) -> 
         for distance in distances(last) {
             let (peer, (lent, kept)) = (peer(distance), halves(distance));
             let (lent, kept) = disjoint(data, lent, kept);
-            try_join!(
-                ctx.send(peer, lent),
-                ctx.recv_reduce(peer, kept, reducer, ctx.operand_of(peer))
-            )?;
+            both(ctx.send(peer, lent), ctx.recv_reduce(peer, kept, reducer, ctx.operand_of(peer)))
+                .await?;
         }
         if last > 0 {
             let (lent, kept) = halves(last);

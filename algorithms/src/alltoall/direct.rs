@@ -1,7 +1,5 @@
-use futures::try_join;
-
 use crate::peers::backward;
-use crate::{Alltoall, Context, Result, join};
+use crate::{Alltoall, Context, Result, both, join};
 
 /// Every rank sends each block straight to its rank, many at a time.
 pub async fn direct(ctx: Context<'_>, call: Alltoall<'_>) -> Result<()> {
@@ -9,10 +7,12 @@ pub async fn direct(ctx: Context<'_>, call: Alltoall<'_>) -> Result<()> {
     let (rank, size) = (ctx.rank(), ctx.size());
     let block_for = move |peer| &outgoing[outgoing_blocks.of(peer)];
     let (own, others) = incoming_blocks.split(incoming, rank, size);
-    try_join!(
-        join(backward(rank, size).map(move |peer| ctx.send(peer, block_for(peer)))),
-        join(others.map(move |(peer, block)| ctx.recv(peer, block))),
+    both(
+        both(
+            join(backward(rank, size).map(move |peer| ctx.send(peer, block_for(peer)))),
+            join(others.map(move |(peer, block)| ctx.recv(peer, block))),
+        ),
         ctx.copy(block_for(rank), own),
-    )?;
-    Ok(())
+    )
+    .await
 }

@@ -1,8 +1,5 @@
-use futures::future::try_join_all;
-use futures::try_join;
-
 use crate::peers::Knomial;
-use crate::{Barrier, Context, Result, Trigger};
+use crate::{Barrier, Context, Result, Trigger, both, join};
 
 /// Arrivals flow up the spanning tree of a hypercube, and the release flows down.
 ///
@@ -11,13 +8,15 @@ use crate::{Barrier, Context, Result, Trigger};
 pub async fn hypercube(ctx: Context<'_>, _: Barrier) -> Result<()> {
     let tree = Knomial::new(ctx.rank(), ctx.size(), 0, 2);
     let (children, parents) = (tree.children().count(), tree.parent().iter().count());
-    let heard = ctx.counter();
-    let hear = |peer| ctx.recv::<u8>(peer, &mut []).counted(&heard);
-    let tell = |peer, threshold| ctx.send::<u8>(peer, &[]).after(&heard, threshold);
-    try_join!(
-        try_join_all(tree.children().chain(tree.parent()).map(hear)),
-        try_join_all(tree.parent().map(|parent| tell(parent, children))),
-        try_join_all(tree.children().map(|child| tell(child, children + parents))),
-    )?;
-    Ok(())
+    let heard = &ctx.counter();
+    let hear = move |peer| ctx.recv::<u8>(peer, &mut []).counted(heard);
+    let tell = move |peer, threshold| ctx.send::<u8>(peer, &[]).after(heard, threshold);
+    both(
+        both(
+            join(tree.children().chain(tree.parent()).map(hear)),
+            join(tree.parent().map(move |parent| tell(parent, children))),
+        ),
+        join(tree.children_deepest_first().map(move |child| tell(child, children + parents))),
+    )
+    .await
 }

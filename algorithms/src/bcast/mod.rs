@@ -1,5 +1,26 @@
 //! Broadcast algorithms.
 
 mod knomial;
+mod pipelined_tree;
+mod scatter_allgather;
 
 pub use knomial::knomial;
+pub use pipelined_tree::pipelined_tree;
+pub use scatter_allgather::scatter_allgather;
+
+use crate::{Context, Result, join};
+
+/// Gets `data` from `parent`, if there is one, and passes it to `children`.
+#[inline]
+async fn relay(
+    ctx: Context<'_>,
+    parent: Option<usize>,
+    children: impl Iterator<Item = usize> + Send,
+    data: &mut [u8],
+) -> Result<()> {
+    if let Some(parent) = parent {
+        ctx.recv(parent, data).await?;
+    }
+    let data = &*data;
+    join(children.map(move |child| ctx.send(child, data))).await
+}

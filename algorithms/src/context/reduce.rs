@@ -113,29 +113,43 @@ impl Context<'_> {
 
     /// Has the effect of [`exchange_reduce`](Self::exchange_reduce) on `lent` and `kept` together,
     /// with half the arithmetic: `peer` reduces `lent`, which is its own `kept`, and the reverse.
-    pub async fn round_trip_reduce(
+    #[inline]
+    pub fn round_trip_reduce(
         self,
         peer: usize,
         lent: &mut [u8],
         kept: &mut [u8],
         reducer: &dyn Reducer,
+    ) -> impl Future<Output = Result<()>> {
+        self.round_trip_reduce_along(peer, lent, peer, kept, reducer)
+    }
+
+    /// As [`round_trip_reduce`](Self::round_trip_reduce), but `lent` is the `kept` of the rank `to`,
+    /// and `kept` is the `lent` of the rank `from`.
+    pub async fn round_trip_reduce_along(
+        self,
+        to: usize,
+        lent: &mut [u8],
+        from: usize,
+        kept: &mut [u8],
+        reducer: &dyn Reducer,
     ) -> Result<()> {
-        let theirs = self.operand_of(peer);
+        let theirs = self.operand_of(from);
         if !Elements::of(reducer).are_never_cut() {
             // Half an element cannot be answered.
             return Box::pin(async {
-                both(self.send(peer, lent), self.recv_reduce(peer, kept, reducer, theirs)).await?;
-                self.sendrecv(peer, kept, peer, lent).await
+                both(self.send(to, lent), self.recv_reduce(from, kept, reducer, theirs)).await?;
+                self.sendrecv(from, kept, to, lent).await
             })
             .await;
         }
-        let answer = self.answer(peer, kept.len(), |at, piece| {
+        let answer = self.answer(from, kept.len(), |at, piece| {
             let own = &mut kept[at..][..piece.len()];
             match theirs {
                 Operand::Lower => reducer.combine_both(piece, own),
                 Operand::Higher => reducer.combine_both(own, piece),
             }
         });
-        both(self.ask(peer, lent), answer).await
+        both(self.ask(to, lent), answer).await
     }
 }

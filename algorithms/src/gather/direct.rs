@@ -1,6 +1,4 @@
-use futures::try_join;
-
-use crate::{Context, Gather, Result, join};
+use crate::{Context, Gather, Result, both, join};
 
 /// Every rank sends its block straight to its place at the root.
 pub async fn direct(ctx: Context<'_>, call: Gather<'_>) -> Result<()> {
@@ -9,6 +7,5 @@ pub async fn direct(ctx: Context<'_>, call: Gather<'_>) -> Result<()> {
         return ctx.send(root, mine).await;
     }
     let (own, others) = blocks.split(all, root, ctx.size());
-    try_join!(join(others.map(move |(peer, block)| ctx.recv(peer, block))), ctx.copy(mine, own))?;
-    Ok(())
+    both(join(others.map(move |(peer, block)| ctx.recv(peer, block))), ctx.copy(mine, own)).await
 }

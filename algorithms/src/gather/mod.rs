@@ -1,5 +1,7 @@
 //! Gather algorithms.
 
+mod binomial;
 mod direct;
 
+pub use binomial::binomial;
 pub use direct::direct;

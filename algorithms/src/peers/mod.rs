@@ -6,7 +6,7 @@ mod tree;
 use std::ops::Range;
 
 pub use fold::{Fold, Role};
-pub use tree::Knomial;
+pub use tree::{Binary, Knomial};
 
 /// The powers of two below `size`, in rising order.
 #[inline]

@@ -1,7 +1,5 @@
-use futures::try_join;
-
 use crate::peers::backward;
-use crate::{Context, Result, Scatter, join};
+use crate::{Context, Result, Scatter, both, join};
 
 /// The root sends each block straight to its rank.
 pub async fn direct(ctx: Context<'_>, call: Scatter<'_>) -> Result<()> {
@@ -9,9 +7,9 @@ pub async fn direct(ctx: Context<'_>, call: Scatter<'_>) -> Result<()> {
     if ctx.rank() != root {
         return ctx.recv(root, mine).await;
     }
-    try_join!(
+    both(
         join(backward(root, ctx.size()).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]))),
         ctx.copy(&all[blocks.of(root)], mine),
-    )?;
-    Ok(())
+    )
+    .await
 }
