@@ -14,12 +14,13 @@ use std::sync::{Arc, mpsc};
 
 use allhands_algorithms::Placement;
 use allhands_transports::local::{LocalFabric, LocalLink};
+pub use allhands_transports::sim::{Model, Path, Sim};
 use allhands_transports::{Limits, LinkKind};
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
-use crate::connect::{establish, one_host};
+use crate::connect::establish;
 use crate::engine::{Engine, Host};
 use crate::ladder::Pace;
 use crate::{Communicator, Config, Result, blocking};
@@ -79,12 +80,16 @@ pub struct Job {
     size: usize,
     config: Config,
     limits: Limits,
+    segment: usize,
+    hosts: Option<Arc<[u32]>>,
+    sim: Option<Sim>,
 }
 
 impl Job {
     /// A job of `size` ranks on `local` links.
     pub fn new(size: usize) -> Self {
-        Self { size, config: Config::new(), limits: LocalLink::LIMITS }
+        let (limits, segment) = (LocalLink::LIMITS, Placement::SEGMENT);
+        Self { size, config: Config::new(), limits, segment, hosts: None, sim: None }
     }
 
     /// Takes settings from `config`, apart from those that say how ranks find each other.
@@ -92,12 +97,37 @@ impl Job {
         Self { config, ..self }
     }
 
-    /// Cuts messages into chunks of about `bytes`, so that small buffers take the paths of large ones.
+    /// Places each rank on the host whose number `host_of` gives. Otherwise all share one.
+    pub fn hosts(self, host_of: impl FnMut(usize) -> u32) -> Self {
+        // A job that is too large is refused when it connects.
+        let ranks = 0..self.size.min(allhands_transports::MAX_RANKS);
+        Self { hosts: Some(ranks.map(host_of).collect()), ..self }
+    }
+
+    /// Links the ranks through a simulated network, on which the test can cause faults.
+    ///
+    /// ```
+    /// use allhands::Error;
+    /// use allhands::testing::{Job, Model, Sim};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let sim = Sim::new(Model::default());
+    /// let ranks = Job::new(2).hosts(|rank| rank as u32).sim(&sim).connect().await.unwrap();
+    /// sim.crash(1);
+    /// assert!(matches!(ranks[0].barrier().await, Err(Error::PeerLost { rank: 1, .. })));
+    /// # }
+    /// ```
+    pub fn sim(self, sim: &Sim) -> Self {
+        Self { sim: Some(sim.clone()), ..self }
+    }
+
+    /// Cuts messages into chunks of about `bytes`, and pipelines into segments of two chunks, so that
+    /// small buffers take the paths of large ones.
     pub fn chunk(self, bytes: usize) -> Self {
         let chunk = bytes
             .clamp(1, allhands_transports::Header::MAX_PAYLOAD)
             .next_multiple_of(Limits::GRAIN);
-        Self { limits: Limits { chunk, window: 4 * chunk }, ..self }
+        Self { limits: Limits { chunk, window: 4 * chunk }, segment: 2 * chunk, ..self }
     }
 
     /// Connects the ranks on the caller's runtime, and returns their communicators in rank order.
@@ -115,10 +145,16 @@ impl Job {
     ) -> Result<Vec<Communicator>> {
         crate::config::check_place(0, self.size)?;
         let settings = Arc::new(self.config.resolve()?);
+        let hosts = self.hosts.clone().unwrap_or_else(|| vec![0; self.size].into());
+        let (link, fabrics) = match &self.sim {
+            Some(sim) => (LinkKind::Sim, sim.fabrics(hosts.clone(), self.limits)),
+            None => (LinkKind::Local, LocalFabric::job(self.size, self.limits)),
+        };
+        let (crowded, segment) = (pace == Pace::Crowded, self.segment);
         let placement =
-            Placement { crowded: pace == Pace::Crowded, ..one_host(self.size, LinkKind::Local) };
+            Placement { hosts, within_hosts: link, between_hosts: link, crowded, segment };
         let mut ranks = Vec::new();
-        for (rank, fabric) in LocalFabric::job(self.size, self.limits).into_iter().enumerate() {
+        for (rank, fabric) in fabrics.into_iter().enumerate() {
             let engine = Engine::start(rank, self.size, Box::new(fabric), pace, host()?, &settings);
             let (runtime, placement, settings) =
                 (engine.runtime().clone(), placement.clone(), settings.clone());

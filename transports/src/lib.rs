@@ -11,6 +11,7 @@ pub mod local;
 mod memory;
 pub mod net;
 pub mod shm;
+pub mod sim;
 mod tcp;
 #[cfg(feature = "verbs")]
 pub mod verbs;
