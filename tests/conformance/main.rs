@@ -1,5 +1,6 @@
 //! Every collective against a sequential reference, in one process and on real ones.
 
+mod algorithms;
 mod interfaces;
 #[path = "../support/mod.rs"]
 mod support;
