@@ -139,6 +139,11 @@ impl Communicator {
         blocks fn shrink[]() -> Result<Self>;
         blocks fn lost[]() -> Result<Vec<usize>>;
 
+        blocks fn send[T: Element](data: &[T], peer: usize, tag: u64) -> Result<()>;
+        blocks fn recv[T: Element](data: &mut [T], peer: usize, tag: u64) -> Result<()>;
+        blocks fn recv_any[T: Element](tag: u64) -> Result<(usize, Vec<T>)>;
+        blocks fn sendrecv[T: Element](outgoing: &[T], to: usize, incoming: &mut [T], from: usize, tag: u64) -> Result<()>;
+
         forwards fn ibarrier[]() -> Request<()>;
         forwards fn ibcast[T: Element, B: AsMut<[T]> + Send + 'static](data: B, root: usize) -> Request<B>;
         forwards fn iallreduce[T: Element, B: AsMut<[T]> + Send + 'static](data: B, op: impl Op<T> + 'static) -> Request<B>;

@@ -21,7 +21,7 @@ impl Communicator {
     /// let count = |word: &'static str| tokio::spawn(world.keyed(word).allreduce_one(word.len(), Sum));
     /// let (ox, yak) = (count("ox"), count("yak"));
     /// assert_eq!((ox.await.unwrap()?, yak.await.unwrap()?), (6, 9));
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

@@ -31,6 +31,7 @@ mod connect;
 mod engine;
 mod keyed;
 mod ladder;
+mod messages;
 mod parts;
 mod recovery;
 mod request;

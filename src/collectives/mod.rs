@@ -16,7 +16,7 @@ mod scattering;
 use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature};
 
 use self::announcement::Announcement;
-use self::output::{Arrivals, Output};
+pub(crate) use self::output::{Arrivals, Output};
 use crate::{Collective, Communicator, Error, Result};
 
 impl Communicator {

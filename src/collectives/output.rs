@@ -10,14 +10,14 @@ use crate::parts::MAX_BYTES;
 use crate::{Element, Error, Result};
 
 /// A caller's buffer as bytes. If a peer's bytes could be invalid as `T`, they go to a copy first.
-pub(super) struct Output<'a, T> {
+pub(crate) struct Output<'a, T> {
     data: &'a mut [T],
     staged: Vec<u8>,
 }
 
 impl<'a, T: Element> Output<'a, T> {
     #[inline]
-    pub(super) fn new(data: &'a mut [T]) -> Self {
+    pub(crate) fn new(data: &'a mut [T]) -> Self {
         let staged = match writable_bytes(data) {
             Some(_) => Vec::new(),
             None => bytemuck::cast_slice(data).to_vec(),
@@ -26,13 +26,13 @@ impl<'a, T: Element> Output<'a, T> {
     }
 
     #[inline]
-    pub(super) fn bytes(&mut self) -> &mut [u8] {
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
         writable_bytes(self.data).unwrap_or(&mut self.staged)
     }
 
     /// Moves the copy, if there is one, into the caller's buffer.
     #[inline]
-    pub(super) fn commit(self) -> Result<()> {
+    pub(crate) fn commit(self) -> Result<()> {
         for (element, bytes) in
             self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1)))
         {
@@ -43,7 +43,7 @@ impl<'a, T: Element> Output<'a, T> {
 }
 
 /// A vector, of a length that peers have announced, as bytes. It is staged as an [`Output`] is.
-pub(super) struct Arrivals<T> {
+pub(crate) struct Arrivals<T> {
     data: Vec<T>,
     staged: Vec<u8>,
 }
@@ -51,7 +51,7 @@ pub(super) struct Arrivals<T> {
 impl<T: Element> Arrivals<T> {
     /// Makes room for `count` elements, in `spare` if that has as many.
     #[inline]
-    pub(super) fn new(kind: CallKind, count: usize, mut spare: Vec<T>) -> Result<Self> {
+    pub(crate) fn new(kind: CallKind, count: usize, mut spare: Vec<T>) -> Result<Self> {
         let refusal = |expected: &str| {
             let name = type_name::<T>();
             Error::invalid(format!("{kind}: {count} x {name} are to arrive: expected {expected}"))
@@ -77,13 +77,13 @@ impl<T: Element> Arrivals<T> {
     }
 
     #[inline]
-    pub(super) fn bytes(&mut self) -> &mut [u8] {
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
         writable_bytes(&mut self.data).unwrap_or(&mut self.staged)
     }
 
     /// The elements that have arrived.
     #[inline]
-    pub(super) fn commit(mut self) -> Result<Vec<T>> {
+    pub(crate) fn commit(mut self) -> Result<Vec<T>> {
         for bytes in self.staged.chunks_exact(size_of::<T>().max(1)) {
             self.data.push(checked(bytes)?);
         }

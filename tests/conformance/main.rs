@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod interfaces;
+mod messages;
 #[path = "../support/mod.rs"]
 mod support;
 

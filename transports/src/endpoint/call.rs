@@ -238,7 +238,7 @@ impl Endpoint {
         if role == Role::Shared {
             self.orders.slab[order.0].remove(id.sequence);
         } else {
-            self.dismiss_reader(key);
+            self.end_errand(key);
         }
         let call = &self.calls[key.0];
         if fault.is_some() || call.trouble.is_some() || !call.inbox.is_empty() {
@@ -253,7 +253,7 @@ impl Endpoint {
         let (id, order, inbox) = (call.id, call.order, std::mem::take(&mut call.inbox));
         self.set_aside -= call.trouble.as_ref().map_or(0, |trouble| trouble.ended_bytes);
         if call.role != Role::Shared {
-            return self.return_mail(order, inbox);
+            return;
         }
         let missed = call.fatal().filter(|fatal| call.begun && fatal.is_mismatch()).cloned();
         inbox.into_iter().for_each(|arrival| self.settle(&arrival));

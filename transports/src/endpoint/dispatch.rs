@@ -92,7 +92,7 @@ impl Endpoint {
             }
             Kind::Letter | Kind::Notice => {
                 self.admit(&arrival)?;
-                self.deliver_mail(arrival);
+                self.deliver_mail(arrival)?;
             }
             Kind::Eager | Kind::Offer | Kind::Ready | Kind::Chunk | Kind::Answer => {
                 self.admit(&arrival)?;
@@ -118,7 +118,7 @@ impl Endpoint {
         Ok(())
     }
 
-    fn check_ranks(&self, ranks: &[Rank]) -> io::Result<()> {
+    pub(super) fn check_ranks(&self, ranks: &[Rank]) -> io::Result<()> {
         if ranks.len() > Fault::MAX_NAMED || ranks.iter().any(|&rank| rank >= self.peers.size()) {
             return Err(violation("a report on ranks outside the job"));
         }
@@ -245,7 +245,7 @@ pub(super) fn read_count(payload: &[u8]) -> io::Result<usize> {
     count.and_then(|count| count.try_into().ok()).ok_or_else(|| violation("a malformed count"))
 }
 
-fn read_control<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
+pub(super) fn read_control<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
     let parsed = (payload.len() <= Limits::CONTROL).then(|| postcard::from_bytes(payload).ok());
     parsed.flatten().ok_or_else(|| violation("a malformed control frame"))
 }

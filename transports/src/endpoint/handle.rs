@@ -11,7 +11,7 @@ use super::call::{CallKey, Role};
 use super::lock::PollingLock;
 use super::order::{Closure, OrderKey};
 use super::transfer::{Progress, Step};
-use super::{Branch, Endpoint, Letter, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
+use super::{Branch, Endpoint, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
 use crate::net::Origin;
 use crate::{CallId, ContextId, Fault, Group, Rank, Tag};
 
@@ -202,8 +202,8 @@ impl Ticket {
 /// Drives one call. A closure that is lent bytes runs under the endpoint's lock.
 #[derive(Clone, Copy)]
 pub struct Operation<'a> {
-    shared: &'a Shared,
-    key: CallKey,
+    pub(super) shared: &'a Shared,
+    pub(super) key: CallKey,
 }
 
 impl Operation<'_> {
@@ -309,42 +309,6 @@ impl Operation<'_> {
             found = endpoint.sweep(self.key);
         }
         decide(found).inspect(|&pause| endpoint.pause(self.key, waker, pause))
-    }
-
-    /// Posts `data` to `peer` as a letter if it is small and there is credit, and else `notice`.
-    /// Returns what to [`poll_posted`](Self::poll_posted), and whether it was the letter.
-    pub fn post(&self, peer: Rank, label: u64, data: &[u8], notice: &[u8]) -> (Sending, bool) {
-        let Ok(mut endpoint) = self.shared.enter() else { return (Sending::new(peer, 0), true) };
-        endpoint.post_mail(self.key, peer, label, data, notice)
-    }
-
-    /// Waits until what was posted will arrive with no further help.
-    pub fn poll_posted(&self, sending: &mut Sending, branch: Branch<'_>) -> Poll<Step> {
-        self.shared.enter()?.poll_transfer(self.key, sending, branch, |_, _| Ok(true))
-    }
-
-    /// Puts this private call in line for the next letter under `label`, from one rank or any.
-    pub fn expect_letter(&self, label: u64, from: Option<Rank>) {
-        if let Ok(mut endpoint) = self.shared.enter() {
-            endpoint.queue_reader(self.key, label, from);
-        }
-    }
-
-    /// Waits until the call has a letter, or fails once `tolerated + 1` of `peers` are lost.
-    pub fn poll_peers(&self, peers: &[Rank], tolerated: usize, branch: Branch<'_>) -> Poll<Step> {
-        self.shared.enter()?.poll_peers(self.key, peers, tolerated + 1, branch)
-    }
-
-    /// Shows `read` the call's letter. It goes back to the mailbox unless it is consumed.
-    pub fn read_letter<T>(&self, read: impl FnOnce(Letter<'_>) -> T) -> Option<T> {
-        self.shared.enter().ok()?.letter(self.key).map(read)
-    }
-
-    /// Is done with the call's letter.
-    pub fn consume_letter(&self) {
-        if let Ok(mut endpoint) = self.shared.enter() {
-            endpoint.consume_letter(self.key);
-        }
     }
 
     /// Ends the call, which has succeeded.

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use self::call::{Call, CallKey};
 pub use self::handle::{Guard, Operation, Scope, Shared, Ticket};
-pub use self::mail::Letter;
+pub use self::mail::{Envelope, Posted};
 use self::order::Orders;
 pub use self::order::Reused;
 use self::peer::Peers;

@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::Endpoint;
 use super::call::CallKey;
-use super::mail::Mailbox;
+use super::mail::Mail;
 use super::recent::{Map, Recent};
 use crate::{CallId, ContextId, Fault, Group, Tag};
 
@@ -55,7 +55,7 @@ pub(super) struct Order {
     history: [Tag; HISTORY as usize],
     /// A mismatch in a finished call, with which the next one fails.
     pub(super) poison: Option<Box<Fault>>,
-    pub(super) mail: Map<u64, Mailbox>,
+    pub(super) mail: Option<Box<Mail>>,
 }
 
 impl Order {
@@ -153,7 +153,7 @@ impl Orders {
                 calls: VecDeque::new(),
                 history: Default::default(),
                 poison: None,
-                mail: Map::default(),
+                mail: None,
             }))
         })
     }
@@ -195,13 +195,13 @@ impl Endpoint {
     /// Ends an order that has no call under way, and frees the peers that wait for more of it.
     pub(super) fn close(&mut self, key: OrderKey) {
         let order = &self.orders.slab[key.0];
-        if !order.calls.is_empty() || (order.next == 0 && order.mail.is_empty()) {
+        if !order.calls.is_empty() || (order.next == 0 && order.mail.is_none()) {
             self.end_calls(key, u64::MAX, &self.closure_fault(order.closure));
         }
         let order = self.orders.slab.remove(key.0);
         self.orders.by_context.remove(&order.context);
         self.orders.closed.insert(order.context, order.closure);
-        order.mail.into_values().for_each(|mailbox| self.discard_mail(mailbox));
+        order.mail.into_iter().for_each(|mail| self.discard_mail(*mail));
     }
 
     pub(super) fn closure_fault(&self, closure: Closure) -> Fault {

@@ -104,6 +104,7 @@ impl Endpoint {
                 self.review_call(CallKey(at), now, &mut review);
             }
             self.review_order(OrderKey(at), now);
+            self.review_mail(OrderKey(at), now);
         }
         review.unfinished = start + REVIEW_CALLS < end;
         self.review_cursor = if review.unfinished { start + REVIEW_CALLS } else { 0 };

@@ -8,7 +8,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::Endpoint;
-use super::call::{Call, CallKey};
+use super::call::{Call, CallKey, Role};
 use super::dispatch::Drainer;
 use crate::Fault;
 
@@ -141,7 +141,8 @@ impl Endpoint {
     pub(super) fn resume(&mut self, key: CallKey, waker: &Waker, waited: Duration) {
         self.set_rest(key, Rest::Running);
         self.calls[key.0].wakers.retain(|branch| !branch.will_wake(waker));
-        for wait in self.calls[key.0].waits.iter().filter(|_| !waited.is_zero()) {
+        let call = &self.calls[key.0];
+        for wait in call.waits.iter().filter(|_| !waited.is_zero() && call.role != Role::Idle) {
             self.peers.get(wait.route.peer).traffic.waited += waited;
         }
     }
