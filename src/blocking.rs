@@ -144,6 +144,7 @@ impl Communicator {
         blocks fn recv_any[T: Element](tag: u64) -> Result<(usize, Vec<T>)>;
         blocks fn sendrecv[T: Element](outgoing: &[T], to: usize, incoming: &mut [T], from: usize, tag: u64) -> Result<()>;
 
+        forwards fn alloc[T: bytemuck::Pod](count: usize) -> Result<crate::Buffer<T>>;
         forwards fn ibarrier[]() -> Request<()>;
         forwards fn ibcast[T: Element, B: AsMut<[T]> + Send + 'static](data: B, root: usize) -> Request<B>;
         forwards fn iallreduce[T: Element, B: AsMut<[T]> + Send + 'static](data: B, op: impl Op<T> + 'static) -> Request<B>;

@@ -41,7 +41,7 @@ mod warn;
 pub use allhands_algorithms::{
     CallKind, Complex, Element, Error, Result, Signature, bf16, f16, op,
 };
-pub use allhands_transports::LinkKind;
+pub use allhands_transports::{Buffer, LinkKind};
 pub use bootstrap::Bootstrap;
 pub use call::Collective;
 pub use communicator::Communicator;

@@ -1,16 +1,50 @@
 //! Collectives that own their buffers, and so go on without their caller.
 
+use std::any::{Any, type_name};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
 use allhands_algorithms::{CallKind, Signature};
+use bytemuck::Pod;
 
 use super::broadcast::{bcast, bcast_signature};
 use super::gathering::{allgather, allgather_signature};
 use super::reduction::{allreduce, reduction_signature};
+use crate::call::Begun;
 use crate::op::Op;
-use crate::{Collective, Communicator, Element, Request, Result};
+use crate::{Buffer, Collective, Communicator, Element, Error, Request, Result};
+
+/// Lets links use `data` in place if it is a [`Buffer`]. A failed request never gives it back.
+#[inline]
+fn pin_buffer<T: 'static>(call: &Begun, data: &dyn Any) {
+    if let Some(buffer) = data.downcast_ref::<Buffer<T>>() {
+        call.operation().pin(buffer.region());
+    }
+}
+
+impl Communicator {
+    /// A [`Buffer`] of `count` zeros, which requests move without copying.
+    ///
+    /// ```
+    /// use allhands::op::Sum;
+    ///
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut gradients = world.alloc::<f32>(1 << 16)?;
+    /// gradients.fill(1.0);
+    /// gradients = world.iallreduce(gradients, Sum).await?;
+    /// assert_eq!(gradients[0], 3.0);
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](Error::InvalidArgument) if there is not that much memory, or no descriptor.
+    pub fn alloc<T: Pod>(&self, count: usize) -> Result<Buffer<T>> {
+        Buffer::zeroed(count).map_err(|error| {
+            Error::invalid(format!("alloc: no buffer of {count} x {}: {error}", type_name::<T>()))
+        })
+    }
+}
 
 /// Each of these matches the call of the same name without the `i` on other ranks, and its
 /// [`Request`] fails as that call would.
@@ -41,6 +75,7 @@ impl Communicator {
     ) -> Request<B> {
         let (call, bytes) =
             (self.begin(bcast_signature(data.as_mut(), root)), size_of_val(data.as_mut()));
+        pin_buffer::<T>(&call, &data);
         let body = call.run(async move |ctx| bcast(ctx, data.as_mut(), root).await.map(|()| data));
         Request::start(self, bytes, Collective::new(body))
     }
@@ -63,6 +98,7 @@ impl Communicator {
     ) -> Request<B> {
         let call = self.begin(reduction_signature(CallKind::Allreduce, data.as_mut(), &op));
         let bytes = size_of_val(data.as_mut());
+        pin_buffer::<T>(&call, &data);
         let body =
             call.run(async move |ctx| allreduce(ctx, data.as_mut(), &op).await.map(|()| data));
         Request::start(self, bytes, Collective::new(body))
@@ -82,6 +118,7 @@ impl Communicator {
     ) -> Request<B> {
         let (call, bytes) =
             (self.begin(allgather_signature(mine.as_ref())), size_of_val(all.as_mut()));
+        pin_buffer::<T>(&call, &all);
         let body = call
             .run(async move |ctx| allgather(ctx, mine.as_ref(), all.as_mut()).await.map(|()| all));
         Request::start(self, bytes, Collective::new(body))
@@ -108,11 +145,8 @@ impl Communicator {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let signature = Signature::new(CallKind::Spawn);
-        let mut place = crate::call::Begun::new(
-            &self.scope,
-            self.scope.begin(signature.pack(), None),
-            signature,
-        );
+        let mut place =
+            Begun::new(&self.scope, self.scope.begin(signature.pack(), None), signature);
         let runtime = self.engine().runtime().clone();
         let open = |()| Self::open_derived(self.home().clone(), place.child_context(), self.limit);
         let body = self.scope.extra.check_key().and_then(open).map(body);

@@ -1,6 +1,7 @@
 //! Every collective against a sequential reference, in one process and on real ones.
 
 mod algorithms;
+mod buffers;
 mod interfaces;
 mod messages;
 #[path = "../support/mod.rs"]

@@ -61,6 +61,8 @@ pub enum Kind {
     Chunk,
     /// What the receiver made of a `Chunk`, on its way back.
     Answer,
+    /// Says that this many more bytes have been answered in the sender's own buffer.
+    Answered,
     /// Gives back the credit of consumed frames.
     Credit,
     /// Asks a peer why a call has stalled.
@@ -85,15 +87,19 @@ impl Kind {
     /// Whether it belongs to one transfer of one call.
     #[inline]
     pub(crate) fn is_transfer(self) -> bool {
-        matches!(self, Self::Eager | Self::Offer | Self::Ready | Self::Chunk | Self::Answer)
+        matches!(
+            self,
+            Self::Eager | Self::Offer | Self::Ready | Self::Chunk | Self::Answer | Self::Answered
+        )
     }
 
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Eager,
         Self::Offer,
         Self::Ready,
         Self::Chunk,
         Self::Answer,
+        Self::Answered,
         Self::Credit,
         Self::Stall,
         Self::Status,

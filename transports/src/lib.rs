@@ -2,6 +2,7 @@
 //!
 //! Programs use the `allhands` crate. `docs/protocol.md` describes what travels on a link.
 
+mod buffer;
 mod endpoint;
 mod fault;
 mod frame;
@@ -16,6 +17,7 @@ mod tcp;
 #[cfg(feature = "verbs")]
 pub mod verbs;
 
+pub use buffer::{Buffer, Region};
 pub use endpoint::*;
 pub use fault::Fault;
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};

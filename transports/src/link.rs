@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::io;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Header, Rank};
+use crate::{Frame, Header, Rank, Region};
 
 /// The ways of moving frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -77,6 +79,13 @@ pub trait Link: Send {
     /// Takes the whole frame, or returns `false` if there is no room for it yet. The frame may be
     /// held back until [`flush`](Self::flush), so that several leave together.
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool;
+
+    /// As `send`, but the payload is `range` of `region` and is not copied. The link keeps the region,
+    /// and `flush` falls short, until those bytes are no longer needed. If this returns `false`, the
+    /// frame is offered to `send` instead.
+    fn send_from(&mut self, _header: &Header, _region: &Arc<Region>, _range: Range<usize>) -> bool {
+        false
+    }
 
     /// Pushes out what was held back, and returns whether all of it will now arrive with no further
     /// call. This is cheap when there is nothing to push.

@@ -1,6 +1,7 @@
 //! A call's life on one rank: from the first frame or its beginning, to its end.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
@@ -11,7 +12,7 @@ use super::order::OrderKey;
 use super::peer::FRAME_OVERHEAD;
 use super::stall::Stall;
 use super::waiting::Rest;
-use crate::{CallId, Fault, Header, Kind, Rank, Tag};
+use crate::{CallId, Fault, Header, Kind, Rank, Region, Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct CallKey(pub(super) usize);
@@ -37,7 +38,7 @@ impl Route {
         header.step == self.step
             && match header.kind {
                 Kind::Eager | Kind::Offer | Kind::Chunk => !self.outgoing,
-                Kind::Ready | Kind::Answer => self.outgoing,
+                Kind::Ready | Kind::Answer | Kind::Answered => self.outgoing,
                 _ => false,
             }
     }
@@ -72,6 +73,8 @@ pub(super) struct Call {
     /// Whether this rank has made the call. Until then it only collects frames.
     pub(super) begun: bool,
     pub(super) deadline: Option<Instant>,
+    /// The memory of the buffers that the call owns, which links may use in place.
+    pub(super) regions: Vec<Arc<Region>>,
     pub(super) inbox: VecDeque<Arrival>,
     pub(super) waits: Vec<Wait>,
     pub(super) tickets: u32,
@@ -105,6 +108,7 @@ impl Call {
     pub(super) fn clear(&mut self) {
         (self.in_use, self.begun, self.stirred, self.moved) = (false, false, false, false);
         self.waits.clear();
+        self.regions.clear();
         if !self.wakers.is_empty() || self.trouble.is_some() {
             (self.wakers, self.trouble) = Default::default();
         }

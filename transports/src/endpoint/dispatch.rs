@@ -94,7 +94,12 @@ impl Endpoint {
                 self.admit(&arrival)?;
                 self.deliver_mail(arrival)?;
             }
-            Kind::Eager | Kind::Offer | Kind::Ready | Kind::Chunk | Kind::Answer => {
+            Kind::Eager
+            | Kind::Offer
+            | Kind::Ready
+            | Kind::Chunk
+            | Kind::Answer
+            | Kind::Answered => {
                 self.admit(&arrival)?;
                 self.set_aside_for_call(arrival);
             }

@@ -13,7 +13,7 @@ use super::order::{Closure, OrderKey};
 use super::transfer::{Progress, Step};
 use super::{Branch, Endpoint, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
 use crate::net::Origin;
-use crate::{CallId, ContextId, Fault, Group, Rank, Tag};
+use crate::{CallId, ContextId, Fault, Group, Rank, Region, Tag};
 
 /// An endpoint behind its lock.
 pub struct Shared {
@@ -247,6 +247,14 @@ impl Operation<'_> {
             endpoint.receive_some(self.key, receiving, &mut sink)
         };
         endpoint.poll_transfer(self.key, receiving, branch, step)
+    }
+
+    /// Lets links use `region` in place. Its buffer must outlast the call, and be dropped unless the
+    /// call succeeds.
+    pub fn pin(&self, region: &Arc<Region>) {
+        if let Ok(mut endpoint) = self.shared.enter() {
+            endpoint.calls[self.key.0].regions.push(region.clone());
+        }
     }
 
     /// Gives up a [`Sending`] or a [`Receiving`]. If the peer may know of it, the call fails.

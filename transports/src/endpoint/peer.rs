@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use super::call::CallKey;
 use crate::frame::violation;
 use crate::local::LocalLink;
-use crate::{CallId, Fault, Header, Kind, Limits, Link, LinkKind, Rank, Tag};
+use crate::{CallId, Fault, Header, Kind, Limits, Link, LinkKind, Rank, Region, Tag};
 
 /// What holding one frame costs its receiver beyond the payload.
 pub(super) const FRAME_OVERHEAD: usize = 256;
@@ -115,6 +116,26 @@ impl Peer {
             self.keep(header, payload);
         }
         self.posted
+    }
+
+    /// As `post`, but without a copy if `payload` is long and lies in one of `regions`.
+    #[inline]
+    pub(super) fn post_from(
+        &mut self,
+        regions: &[Arc<Region>],
+        header: &Header,
+        payload: &[u8],
+    ) -> Receipt {
+        if payload.len() > Limits::CONTROL
+            && let Some((region, range)) =
+                regions.iter().find_map(|region| Some((region, region.locate(payload)?)))
+            && self.outbox.is_empty()
+            && self.link.as_mut().is_some_and(|link| link.send_from(header, region, range))
+        {
+            self.posted.0 += 1;
+            return self.posted;
+        }
+        self.post(header, payload)
     }
 
     #[cold]

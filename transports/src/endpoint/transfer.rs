@@ -25,6 +25,8 @@ pub struct Progress {
     pub(super) ticket: Option<u32>,
     /// The peer may know of the transfer, so it cannot be dropped unnoticed.
     pub(super) opened: bool,
+    /// Its bytes may be overwritten as soon as they are sent, so no link can use them in place.
+    copies: bool,
     /// Bytes sent or received.
     done: usize,
     granted: Option<usize>,
@@ -41,6 +43,7 @@ impl Progress {
             route,
             ticket: None,
             opened: false,
+            copies: false,
             done: 0,
             granted: None,
             receipt,
@@ -51,10 +54,16 @@ impl Progress {
     /// Posts a whole message that has been paid for.
     #[inline]
     pub(super) fn send_eagerly(&mut self, call: &mut Call, peer: &mut Peer, data: &[u8]) {
-        self.receipt = peer.post(&call.header(self.route.step, Kind::Eager), data);
+        self.post(call, peer, Kind::Eager, data);
         (self.done, self.granted) = (data.len(), Some(data.len()));
         (self.opened, call.moved) = (true, true);
         peer.traffic.messages += 1;
+    }
+
+    #[inline]
+    fn post(&mut self, call: &Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
+        let regions = if self.copies { &[][..] } else { &call.regions };
+        self.receipt = peer.post_from(regions, &call.header(self.route.step, kind), data);
         peer.traffic.sent += data.len() as u64;
     }
 }
@@ -79,7 +88,13 @@ impl Sending {
         }
     }
 
-    /// How many leading bytes have been read, and so may be overwritten.
+    /// Makes it safe to overwrite the bytes that have been [`sent`](Self::sent).
+    #[inline]
+    pub fn always_copy(&mut self) {
+        self.progress.copies = true;
+    }
+
+    /// How many leading bytes have been sent.
     #[inline]
     pub fn sent(&self) -> usize {
         self.progress.done
@@ -147,7 +162,7 @@ impl Endpoint {
         data: &[u8],
     ) -> Step<bool> {
         let Sending { progress, window, .. } = sending;
-        let Route { peer: to, step, .. } = progress.route;
+        let to = progress.route.peer;
         if !progress.opened {
             if self.peers.get(to).link.is_none() {
                 return Ok(false);
@@ -177,9 +192,7 @@ impl Endpoint {
         let may_post = !peer.is_backed_up() || peer.has_departed(progress.receipt);
         if end > progress.done && may_post && peer.link.is_some() {
             let call = &mut self.calls[key.0];
-            progress.receipt =
-                peer.post(&call.header(step, Kind::Chunk), &data[progress.done..end]);
-            peer.traffic.sent += (end - progress.done) as u64;
+            progress.post(call, peer, Kind::Chunk, &data[progress.done..end]);
             progress.done = end;
             (call.stirred, call.moved) = (true, true);
         }
@@ -219,17 +232,23 @@ impl Endpoint {
             return self.send_some(key, sending, data);
         }
         let Sending { progress, answered, window } = sending;
-        let (sent, length) = (progress.done, data.len());
+        let (sent, length, before) = (progress.done, data.len(), *answered);
         let overwrite = |kind, payload: &mut [u8]| {
-            if kind != Kind::Answer {
-                return Ok(Verdict::Left);
+            let count = match kind {
+                Kind::Answer => payload.len(),
+                Kind::Answered => read_count(payload)?,
+                _ => return Ok(Verdict::Left),
+            };
+            let place = data[*answered..sent].get_mut(..count);
+            let place = place.ok_or_else(|| violation("an answer to nothing"))?;
+            if kind == Kind::Answer {
+                place.copy_from_slice(payload);
             }
-            let place = data[*answered..sent].get_mut(..payload.len());
-            place.ok_or_else(|| violation("an answer to nothing"))?.copy_from_slice(payload);
-            *answered += payload.len();
+            *answered += count;
             Ok(Verdict::Consumed)
         };
         if sent > 0 && self.take(key, progress, length, overwrite)? {
+            self.peers.get(progress.route.peer).traffic.received += (*answered - before) as u64;
             // An answer is also a grant.
             progress.granted =
                 progress.granted.max(Some(answered.saturating_add(*window).min(length)));
@@ -378,10 +397,10 @@ impl Endpoint {
             Ok(_) => {
                 let call = &mut self.calls[key.0];
                 (call.stirred, call.moved) = (true, true);
-                if !matches!(kind, Kind::Offer | Kind::Ready) {
+                if matches!(kind, Kind::Eager | Kind::Chunk) {
                     self.peers.get(route.peer).traffic.received += bytes as u64;
                 }
-                if kind != Kind::Answer && matches!(verdict, Ok(Verdict::Answered)) {
+                if matches!(verdict, Ok(Verdict::Answered)) {
                     self.peers.get(route.peer).traffic.sent += bytes as u64;
                 }
                 Ok(true)

@@ -1,28 +1,29 @@
 //! The link between two processes of one host.
 //!
-//! Frames travel through a shared segment. The Unix socket that the segment came over stays open:
-//! a byte on it is the bell that wakes a sleeping rank, and its end reports a death.
+//! Frames travel through a shared segment. The Unix socket that the segment came over stays open,
+//! to wake a sleeping rank and to report a death.
 
 mod ring;
 mod segment;
+mod socket;
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::task::Waker;
-
-use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags};
 
 use self::ring::{Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS};
 pub use self::segment::create_segment;
 use self::segment::{Lane, Segment};
+use self::socket::Socket;
 use crate::net::Private;
-use crate::{Frame, Header, Limits, Link, LinkKind};
+use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region};
 
 /// One end of a shared-memory link.
 pub struct ShmLink {
-    socket: Private<UnixStream>,
+    socket: Socket,
     segment: Segment,
     outgoing: Lane,
     incoming: Lane,
@@ -34,7 +35,8 @@ pub struct ShmLink {
     unannounced: bool,
     /// The length of the payload that last found no room.
     refused: Option<usize>,
-    peer_closed: bool,
+    /// The regions that the peer may still be using.
+    lent: Vec<Arc<Region>>,
 }
 
 impl ShmLink {
@@ -51,7 +53,7 @@ impl ShmLink {
         let (first, second) = segment.lanes();
         let (outgoing, incoming) = if is_creator { (first, second) } else { (second, first) };
         Ok(Self {
-            socket,
+            socket: Socket::new(socket),
             segment,
             outgoing,
             incoming,
@@ -60,14 +62,17 @@ impl ShmLink {
             head: None,
             unannounced: false,
             refused: None,
-            peer_closed: false,
+            lent: Vec::new(),
         })
     }
 
-    #[cold]
-    fn ring_bell(&self) {
-        // A full socket already holds a bell, and a closed one has nobody to wake.
-        let _ = net::send(&*self.socket, &[0], SendFlags::NOSIGNAL);
+    /// Publishes a frame that needs only a cell, if one is free.
+    fn publish_bare(&mut self, entry: &Entry) -> bool {
+        let has_room = self.producer.reserve(self.segment.ring(self.outgoing), 0).is_some();
+        if has_room {
+            self.publish(entry);
+        }
+        has_room
     }
 
     #[inline]
@@ -80,7 +85,7 @@ impl ShmLink {
     fn release(&mut self, place: Place, length: usize) {
         let ring = self.segment.ring(self.incoming);
         if self.consumer.advance(ring, place, length) && ring.wants_room.claim() {
-            self.ring_bell();
+            self.socket.ring_bell();
         }
     }
 }
@@ -114,13 +119,27 @@ impl Link for ShmLink {
         true
     }
 
+    fn send_from(&mut self, header: &Header, region: &Arc<Region>, range: Range<usize>) -> bool {
+        let inline = bytemuck::cast([region.id(), range.start as u64]);
+        let entry = Entry { header: *header, length: range.len(), place: Place::Region, inline };
+        let is_sent = self.socket.share(region) && self.publish_bare(&entry);
+        if is_sent && !self.lent.iter().any(|lent| Arc::ptr_eq(lent, region)) {
+            self.lent.push(region.clone());
+        }
+        is_sent
+    }
+
     fn flush(&mut self) -> bool {
         if std::mem::take(&mut self.unannounced)
             && self.segment.ring(self.outgoing).wants_frame.claim()
         {
-            self.ring_bell();
+            self.socket.ring_bell();
         }
-        true
+        if !self.lent.is_empty() && self.producer.has_regions_back(self.segment.ring(self.outgoing))
+        {
+            self.lent.clear();
+        }
+        self.lent.is_empty()
     }
 
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
@@ -129,17 +148,17 @@ impl Link for ShmLink {
             *head = self.consumer.peek(segment.ring(self.incoming), segment.slot_bytes)?;
         }
         let Some(Entry { header, length, place, inline }) = head else {
-            return if self.peer_closed {
-                Err(io::ErrorKind::UnexpectedEof.into())
-            } else {
-                Ok(None)
-            };
+            return if self.socket.has_ended() { Err(self.socket.take_end()) } else { Ok(None) };
         };
         let payload = match *place {
             Place::Inline => &mut inline[..*length],
             Place::Annex(offset) => segment.annex(self.incoming, offset, *length),
             Place::Slot(slot) => segment.slot(self.incoming, slot, *length),
             Place::Returned(slot) => segment.slot(self.outgoing, slot, *length),
+            Place::Region => {
+                let [id, offset] = bytemuck::cast(*inline);
+                self.socket.region(id, offset, *length)?
+            }
         };
         Ok(Some(Frame { header: *header, payload }))
     }
@@ -159,16 +178,25 @@ impl Link for ShmLink {
     }
 
     fn turn_back(&mut self, header: &Header) -> bool {
-        let Some(Entry { place: Place::Slot(slot), length, inline, .. }) = self.head else {
-            return false;
+        let Some(Entry { place, length, .. }) = self.head else { return false };
+        let inline = bytemuck::cast([(length as u64).to_le(), 0]);
+        let (answer, released) = match place {
+            Place::Slot(slot) => (
+                Entry { header: *header, length, place: Place::Returned(slot), inline },
+                Place::Inline,
+            ),
+            Place::Region => {
+                let header = Header { kind: Kind::Answered, ..*header };
+                (Entry { header, length: size_of::<u64>(), place: Place::Inline, inline }, place)
+            }
+            _ => return false,
         };
-        if self.producer.reserve(self.segment.ring(self.outgoing), 0).is_none() {
-            return false;
+        let is_sent = self.publish_bare(&answer);
+        if is_sent {
+            self.head = None;
+            self.release(released, length);
         }
-        self.publish(&Entry { header: *header, length, place: Place::Returned(slot), inline });
-        self.head = None;
-        self.release(Place::Inline, 0);
-        true
+        is_sent
     }
 
     fn arm(&mut self, _engine: &Waker) -> bool {
@@ -182,21 +210,28 @@ impl Link for ShmLink {
         if found_room {
             self.refused = None;
         }
-        !(found_room || self.consumer.is_ready(incoming) || self.peer_closed)
+        let has_regions_back = !self.lent.is_empty() && {
+            outgoing.wants_room.announce();
+            self.producer.has_regions_back(outgoing)
+        };
+        !(found_room
+            || has_regions_back
+            || self.consumer.is_ready(incoming)
+            || self.socket.has_ended())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        vec![self.socket.as_fd()]
+        vec![self.socket.descriptor()]
     }
 
     fn notice(&mut self) {
-        // Bells come one per `arm`, so two reads reach the end. A flood waits for the next notice.
-        for _ in 0..2 {
-            match net::recv(&*self.socket, &mut [0; 256], RecvFlags::empty()) {
-                Err(Errno::AGAIN) => return,
-                Ok((0, _)) | Err(_) => self.peer_closed = true,
-                Ok(_) => {}
-            }
-        }
+        self.socket.read();
+        self.socket.retire_regions();
+    }
+
+    fn linger(&mut self) -> bool {
+        // The peer has its own mapping of everything.
+        self.flush();
+        true
     }
 }

@@ -84,6 +84,8 @@ pub(super) enum Place {
     Slot(u8),
     /// In a slot of the opposite direction.
     Returned(u8),
+    /// In a buffer of the producer's. The cell holds the id of its region, and an offset.
+    Region,
 }
 
 impl Place {
@@ -94,6 +96,7 @@ impl Place {
         match self {
             Self::Inline => 0,
             Self::Annex(_) => 1,
+            Self::Region => 2,
             Self::Slot(slot) => Self::SLOT | slot,
             Self::Returned(slot) => Self::RETURNED | slot,
         }
@@ -139,6 +142,8 @@ pub(super) struct Producer {
     freed: Position,
     /// One bit per slot, flipped on taking it and on getting it back as `Returned`.
     taken: u64,
+    /// The count of cells up to the last one that named a region.
+    last_region: u32,
 }
 
 impl Producer {
@@ -184,6 +189,15 @@ impl Producer {
             self.taken ^= 1 << slot;
         }
         self.at.pass(entry.place, entry.length);
+        if entry.place == Place::Region {
+            self.last_region = self.at.cells;
+        }
+    }
+
+    /// Whether the consumer is done with every [`Place::Region`] so far.
+    pub(super) fn has_regions_back(&self, ring: &Ring) -> bool {
+        let consumed = ring.consumed.0.load(Ordering::Acquire) as u32;
+        self.at.cells.wrapping_sub(consumed) <= self.at.cells.wrapping_sub(self.last_region)
     }
 
     /// Frees a slot that came back as [`Place::Returned`].
@@ -228,6 +242,7 @@ impl Consumer {
         let place = match code {
             0 if length <= INLINE_BYTES => Place::Inline,
             1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
+            2 => Place::Region,
             _ if code == Place::SLOT | slot && length <= slot_bytes => Place::Slot(slot),
             _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
             _ => return Err(violation("a payload that lies outside its place")),
@@ -241,7 +256,8 @@ impl Consumer {
     pub(super) fn advance(&mut self, ring: &Ring, place: Place, length: usize) -> bool {
         self.at.pass(place, length);
         // Reporting in batches keeps that cache line still. A full ring is always a batch.
-        let report = self.at.cells.wrapping_sub(self.reported.cells) >= CELLS.div_ceil(4)
+        let report = place == Place::Region
+            || self.at.cells.wrapping_sub(self.reported.cells) >= CELLS.div_ceil(4)
             || self.at.annex.wrapping_sub(self.reported.annex) >= ANNEX_BYTES / 4;
         if report {
             self.reported = self.at;
