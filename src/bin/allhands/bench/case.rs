@@ -1,14 +1,15 @@
 //! One collective's buffers: filling them, making the call, and checking the result.
 
 use std::mem::take;
+use std::sync::Arc;
 
-use allhands::{Communicator, bf16, blocking, op};
-use anyhow::{Result, ensure};
+use allhands::{Buffer, Communicator, bf16, blocking, op};
+use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Pod;
 
 use super::workload::{Interface, Op};
 
-pub(super) trait Number: Pod + PartialEq + std::fmt::Debug + Send + Sync {
+pub(super) trait Number: Pod + PartialEq + Default + Send + Sync {
     /// Inputs vary with the call's number under this mask, and their sums stay exact.
     const VARIETY: usize = 63;
 
@@ -37,15 +38,50 @@ impl Number for bf16 {
 pub(super) trait Operator<T: Number>: op::Op<T> + Clone + 'static {}
 impl<T: Number, O: op::Op<T> + Clone + 'static> Operator<T> for O {}
 
+#[derive(Default)]
+struct Data<T> {
+    input: Vec<T>,
+    output: Vec<T>,
+    /// The length of each rank's block. In the v-forms rank r's has r elements more.
+    counts: Vec<usize>,
+}
+
+/// Makes the call on either kind of communicator, with `await` after it for the async one.
+macro_rules! call {
+    ($world:expr, $op:expr, $operator:expr, $data:expr, $root:expr $(, $wait:tt)?) => {{
+        let Data { input, output, counts } = $data;
+        match $op {
+            Op::Barrier => $world.barrier()$(.$wait)??,
+            Op::Bcast => $world.bcast(input, $root)$(.$wait)??,
+            Op::Reduce => $world.reduce(input, $operator, $root)$(.$wait)??,
+            Op::Allreduce => $world.allreduce(input, $operator)$(.$wait)??,
+            Op::ReduceScatter => $world.reduce_scatter(input, output, $operator)$(.$wait)??,
+            Op::ReduceScatterv => $world.reduce_scatterv(input, output, counts, $operator)$(.$wait)??,
+            Op::Scan => $world.scan(input, $operator)$(.$wait)??,
+            Op::Exscan => $world.exscan(input, $operator)$(.$wait)??,
+            Op::Gather => $world.gather(input, output, $root)$(.$wait)??,
+            Op::Scatter => $world.scatter(input, output, $root)$(.$wait)??,
+            Op::Allgather => $world.allgather(input, output)$(.$wait)??,
+            Op::Alltoall => $world.alltoall(input, output)$(.$wait)??,
+            Op::Gatherv => *output = $world.gatherv(input, $root)$(.$wait)??.into_vec(),
+            Op::Scatterv => *output = $world.scatterv(input, counts, $root)$(.$wait)??,
+            Op::Allgatherv => *output = $world.allgatherv(input)$(.$wait)??.into_vec(),
+            Op::Alltoallv => *output = $world.alltoallv(input, counts)$(.$wait)??.into_vec(),
+        }
+    }};
+}
+
 pub(super) struct Case<T, O> {
     pub(super) world: Communicator,
     blocking: blocking::Communicator,
     op: Op,
     interface: Interface,
     operator: O,
-    count: usize,
-    input: Vec<T>,
-    output: Vec<T>,
+    data: Data<T>,
+    /// The input of an `iallgather`, which does not give it back.
+    lent: Option<Arc<[T]>>,
+    /// What a request on a buffer works on, in place of a vector.
+    buffer: Option<Buffer<T>>,
 }
 
 impl<T: Number, O: Operator<T>> Case<T, O> {
@@ -56,27 +92,50 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
         bytes: usize,
         operator: O,
     ) -> Result<Self> {
-        let count = bytes / size_of::<T>();
-        let outputs = if op == Op::Allgather { count.saturating_mul(world.size()) } else { 0 };
+        let growth = usize::from(op.is_uneven());
+        let counts: Vec<_> =
+            (0..world.size()).map(|rank| bytes / size_of::<T>() + growth * rank).collect();
+        let (own, total) = (
+            counts[world.rank()],
+            counts.iter().fold(0, |total, &count| count.saturating_add(total)),
+        );
+        let (inputs, outputs) = match op {
+            Op::ReduceScatter | Op::ReduceScatterv | Op::Scatter => (total, own),
+            Op::Scatterv | Op::Alltoallv => (total, 0),
+            Op::Gather | Op::Allgather => (own, total),
+            Op::Alltoall => (total, total),
+            _ => (own, 0),
+        };
         let zeroed = |count| {
             bytemuck::try_zeroed_vec(count)
-                .map_err(|()| anyhow::anyhow!("no memory for blocks of {bytes} bytes"))
+                .ok()
+                .with_context(|| format!("no memory for blocks of {bytes} bytes"))
         };
-        let (input, output) = (zeroed(count)?, zeroed(outputs)?);
+        let data = Data { input: zeroed(inputs)?, output: zeroed(outputs)?, counts };
+        let is_owned = matches!(interface, Interface::Request | Interface::Buffer);
+        let lent = (is_owned && op == Op::Allgather).then(|| data.input[..].into());
+        let buffer = match (interface, op) {
+            (Interface::Buffer, Op::Bcast | Op::Allreduce | Op::Allgather) => {
+                Some(world.alloc(inputs.max(outputs))?)
+            }
+            (Interface::Buffer, _) => bail!("only bcast, allreduce and allgather take buffers"),
+            _ => None,
+        };
         Ok(Self {
             world: world.clone(),
             blocking: world.blocking(),
             op,
             interface,
             operator,
-            count,
-            input,
-            output,
+            data,
+            lent,
+            buffer,
         })
     }
 
+    /// The size of rank 0's block.
     pub(super) fn bytes(&self) -> usize {
-        self.count * size_of::<T>()
+        self.data.counts[0] * size_of::<T>()
     }
 
     fn value(rank: usize, call: usize) -> usize {
@@ -85,49 +144,92 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
 
     /// Untouched input would stay in the peer's cache, and flatter shared memory.
     #[inline]
-    pub(super) fn refill(&mut self, call: usize, _root: usize) {
-        self.input.fill(T::of(Self::value(self.world.rank(), call)));
+    pub(super) fn refill(&mut self, call: usize, root: usize) {
+        let rank = self.world.rank();
+        let input = match (&mut self.lent, &mut self.buffer) {
+            _ if matches!(self.op, Op::Scatter | Op::Scatterv) && rank != root => &mut [],
+            (Some(lent), _) => Arc::make_mut(lent),
+            (None, Some(buffer)) => &mut buffer[..],
+            (None, None) => &mut self.data.input[..],
+        };
+        input.fill(T::of(Self::value(rank, call)));
     }
 
     #[inline]
     pub(super) async fn call(&mut self, root: usize) -> allhands::Result<()> {
-        let Self { world, input, output, .. } = self;
-        let operator = self.operator.clone();
-        macro_rules! borrowing {
-            ($world:expr $(, $wait:tt)?) => {
-                match self.op {
-                    Op::Barrier => $world.barrier()$(.$wait)?,
-                    Op::Bcast => $world.bcast(input, root)$(.$wait)?,
-                    Op::Allreduce => $world.allreduce(input, operator)$(.$wait)?,
-                    Op::Allgather => $world.allgather(input, output)$(.$wait)?,
-                }
-            };
+        match self.interface {
+            Interface::Async => {
+                call!(self.world, self.op, &self.operator, &mut self.data, root, await)
+            }
+            Interface::Blocking => {
+                call!(self.blocking, self.op, &self.operator, &mut self.data, root)
+            }
+            Interface::Request | Interface::Buffer => self.request(root).await?,
         }
-        match (self.interface, self.op) {
-            (Interface::Async, _) => borrowing!(world, await)?,
-            (Interface::Blocking, _) => borrowing!(self.blocking)?,
-            (_, Op::Barrier) => world.ibarrier().await?,
-            (_, Op::Bcast) => *input = world.ibcast(take(input), root).await?,
-            (_, Op::Allreduce) => *input = world.iallreduce(take(input), operator).await?,
-            (_, Op::Allgather) => *output = world.iallgather(input.clone(), take(output)).await?,
+        Ok(())
+    }
+
+    #[inline]
+    async fn request(&mut self, root: usize) -> allhands::Result<()> {
+        let (op, operator) = (self.op, self.operator.clone());
+        let Self { world, data, buffer, lent, .. } = self;
+        match (op, buffer.take(), lent.clone()) {
+            (Op::Barrier, ..) => world.ibarrier().await?,
+            (Op::Bcast, Some(own), _) => *buffer = Some(world.ibcast(own, root).await?),
+            (Op::Allreduce, Some(own), _) => *buffer = Some(world.iallreduce(own, operator).await?),
+            (_, Some(own), Some(mine)) => *buffer = Some(world.iallgather(mine, own).await?),
+            (Op::Bcast, ..) => data.input = world.ibcast(take(&mut data.input), root).await?,
+            (Op::Allreduce, ..) => {
+                data.input = world.iallreduce(take(&mut data.input), operator).await?
+            }
+            (.., Some(mine)) => {
+                data.output = world.iallgather(mine, take(&mut data.output)).await?
+            }
+            _ => {
+                let mut own = take(data);
+                let request = world.spawn(|comm| async move {
+                    call!(comm, op, operator, &mut own, root, await);
+                    Ok(own)
+                });
+                *data = request.await?;
+            }
         }
         Ok(())
     }
 
     pub(super) fn check(&self, call: usize, root: usize) -> Result<()> {
-        let (size, value) = (self.world.size(), |rank| Self::value(rank, call));
-        let expect = |block: &[T], value: usize| {
-            let wrong = block.iter().position(|&element| element != T::of(value));
-            ensure!(wrong.is_none(), "{:?}: element {wrong:?} is not {value}", self.op);
-            Ok(())
+        let (rank, size, Data { input, output, counts }) =
+            (self.world.rank(), self.world.size(), &self.data);
+        let value = |rank| Self::value(rank, call);
+        let own = |value| vec![(counts[rank], value)];
+        let sum_below = |end| own((0..end).map(value).sum());
+        let (result, runs) = match self.op {
+            Op::Barrier => return Ok(()),
+            Op::Reduce | Op::Gather | Op::Gatherv if rank != root => return Ok(()),
+            Op::Bcast => (input, own(value(root))),
+            Op::Reduce | Op::Allreduce => (input, sum_below(size)),
+            Op::ReduceScatter | Op::ReduceScatterv => (output, sum_below(size)),
+            Op::Scan => (input, sum_below(rank + 1)),
+            Op::Exscan if rank == 0 => return Ok(()),
+            Op::Exscan => (input, sum_below(rank)),
+            Op::Scatter | Op::Scatterv => (output, own(value(root))),
+            Op::Alltoall | Op::Alltoallv => {
+                (output, (0..size).map(|from| (counts[rank], value(from))).collect())
+            }
+            Op::Gather | Op::Gatherv | Op::Allgather | Op::Allgatherv => {
+                (output, (0..size).map(|from| (counts[from], value(from))).collect())
+            }
         };
-        match self.op {
-            Op::Barrier => Ok(()),
-            Op::Bcast => expect(&self.input, value(root)),
-            Op::Allreduce => expect(&self.input, (0..size).map(value).sum()),
-            Op::Allgather => (0..size).try_for_each(|rank| {
-                expect(&self.output[rank * self.count..][..self.count], value(rank))
-            }),
+        let mut rest = self.buffer.as_deref().unwrap_or(result);
+        for (count, value) in runs {
+            let (run, expected) = (rest.split_off(..count), T::of(value));
+            let is_right = run.is_some_and(|run| run.iter().all(|&element| element == expected));
+            ensure!(
+                is_right,
+                "{:?} gave rank {rank} a wrong result: expected a run of {value}",
+                self.op
+            );
         }
+        Ok(())
     }
 }

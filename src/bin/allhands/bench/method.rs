@@ -31,7 +31,11 @@ pub(crate) async fn measure(
     bytes: usize,
     effort: Effort,
 ) -> Result<f64> {
-    let interface = if workload.is_request { Interface::Request } else { interface };
+    let interface = if workload.is_request && interface != Interface::Buffer {
+        Interface::Request
+    } else {
+        interface
+    };
     macro_rules! median_on {
         ($number:ty, $operator:expr) => {
             median(

@@ -10,8 +10,27 @@ use clap::ValueEnum;
 pub(super) enum Op {
     Barrier,
     Bcast,
+    Reduce,
     Allreduce,
+    ReduceScatter,
+    ReduceScatterv,
+    Scan,
+    Exscan,
+    Gather,
+    Gatherv,
+    Scatter,
+    Scatterv,
     Allgather,
+    Allgatherv,
+    Alltoall,
+    Alltoallv,
+}
+
+impl Op {
+    pub(super) fn is_uneven(self) -> bool {
+        use Op::*;
+        matches!(self, ReduceScatterv | Gatherv | Scatterv | Allgatherv | Alltoallv)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -33,6 +52,8 @@ pub(crate) enum Interface {
     Blocking,
     /// Requests, each awaited at once
     Request,
+    /// Requests on buffers from `alloc`
+    Buffer,
 }
 
 /// A collective on one kind of number, written as `allreduce`, `iallreduce` or `allreduce_f64`.
