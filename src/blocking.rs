@@ -97,6 +97,11 @@ impl Communicator {
         self.0.spawn(body)
     }
 
+    /// See [the async `split_optional`](crate::Communicator::split_optional).
+    pub fn split_optional(&self, color: Option<usize>, key: usize) -> Result<Option<Self>> {
+        Ok(self.block_on(self.0.split_optional(color, key))?.map(Self))
+    }
+
     /// See [the async `close`](crate::Communicator::close).
     pub fn close(self) -> Result<()> {
         self.block_on(async {
@@ -113,6 +118,10 @@ impl Communicator {
         forwards fn with_timeout[](timeout: Duration) -> Self;
         forwards fn with_deadline[](deadline: Instant) -> Self;
         forwards fn keyed[](key: impl std::hash::Hash) -> Self;
+
+        blocks fn dup[]() -> Result<Self>;
+        blocks fn split[](color: usize, key: usize) -> Result<Self>;
+        blocks fn subgroup[](ranks: &[usize]) -> Result<Self>;
 
         blocks fn barrier[]() -> Result<()>;
         blocks fn bcast[T: Element](data: &mut [T], root: usize) -> Result<()>;

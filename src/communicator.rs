@@ -10,6 +10,7 @@ use allhands_transports::{ContextId, Reused, Scope};
 use crate::call::Begun;
 use crate::component::Roster;
 use crate::engine::Engine;
+use crate::groups::Subgroups;
 use crate::request::InFlight;
 use crate::{Error, Result};
 
@@ -36,13 +37,14 @@ pub(crate) struct Home {
 pub(crate) struct Seat {
     pub(crate) home: Arc<Home>,
     pub(crate) requests: InFlight,
+    pub(crate) subgroups: Subgroups,
     /// Why no call can be made, if the order was asked for by a key that was not new.
     pub(crate) refusal: Option<Reused>,
 }
 
 impl Seat {
     pub(crate) fn new(home: Arc<Home>) -> Self {
-        Self { home, requests: InFlight::default(), refusal: None }
+        Self { home, requests: InFlight::default(), subgroups: Subgroups::default(), refusal: None }
     }
 }
 

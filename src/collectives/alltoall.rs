@@ -1,7 +1,6 @@
 //! Collectives in which every rank has a block for every other.
 
 use allhands_algorithms::{Alltoall, Blocks, Call, CallKind, Context, Signature};
-use smallvec::SmallVec;
 
 use super::layout::{divide, in_bytes, offsets_of};
 use super::{Announcement, Arrivals, Output, check_length};
@@ -137,8 +136,7 @@ async fn alltoallv<T: Element>(
     outgoing: &[T],
     outgoing_offsets: &[usize],
 ) -> Result<Parts<T>> {
-    let announcements: SmallVec<[_; 4]> =
-        Announcement::of_each(outgoing, outgoing_offsets).collect();
+    let announcements = Announcement::of_each(outgoing, outgoing_offsets);
     let mut announced = announcements.clone();
     alltoall(ctx, &announcements, &mut announced, 1).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));

@@ -1,12 +1,16 @@
 //! How a rank tells others the length of a part that they do not know.
 
 use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
 
 use crate::Element;
 
 /// The most bytes that travel within an announcement.
 const ROOM: usize = 24;
 const ENCLOSED: u64 = 1 << 63;
+
+/// One for each rank.
+pub(super) type Announcements = SmallVec<[Announcement; 4]>;
 
 /// A part's length. A short part can travel with it, which saves the call a second round.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -33,10 +37,10 @@ impl Announcement {
     /// Announces each of the parts of `data` at `offsets`. All are enclosed or none is, so that each
     /// receiver can tell from its own whether a second round follows.
     #[inline]
-    pub(super) fn of_each<T: Element>(data: &[T], offsets: &[usize]) -> impl Iterator<Item = Self> {
+    pub(super) fn of_each<T: Element>(data: &[T], offsets: &[usize]) -> Announcements {
         let parts = offsets.windows(2).map(|ends| &data[ends[0]..ends[1]]);
         let enclose = parts.clone().all(|part| Self::has_room_for::<T>(part.len()));
-        parts.map(move |part| Self::new(part, enclose))
+        parts.map(|part| Self::new(part, enclose)).collect()
     }
 
     #[inline]

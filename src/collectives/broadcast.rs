@@ -50,23 +50,19 @@ impl Communicator {
 }
 
 #[inline]
-pub(super) fn bcast_signature<T>(data: &[T], root: usize) -> Signature {
+pub(crate) fn bcast_signature<T>(data: &[T], root: usize) -> Signature {
     Signature::new(CallKind::Bcast).of::<T>().count(data.len()).root(root)
 }
 
 #[inline]
-pub(super) async fn bcast<T: Element>(ctx: Context<'_>, data: &mut [T], root: usize) -> Result<()> {
+pub(crate) async fn bcast<T: Element>(ctx: Context<'_>, data: &mut [T], root: usize) -> Result<()> {
     ctx.check_rank("root", root)?;
     let mut data = Output::new(data);
     ctx.run(Call::Bcast(Bcast { data: data.bytes(), root })).await?;
     data.commit()
 }
 
-pub(super) async fn bcastv<T: Element>(
-    ctx: Context<'_>,
-    data: &mut Vec<T>,
-    root: usize,
-) -> Result<()> {
+async fn bcastv<T: Element>(ctx: Context<'_>, data: &mut Vec<T>, root: usize) -> Result<()> {
     let mut announced = [Announcement::of(data)];
     bcast(ctx, &mut announced, root).await?;
     if ctx.rank() == root {

@@ -1,11 +1,10 @@
 //! Collectives that bring the ranks' blocks together.
 
 use allhands_algorithms::{Allgather, Blocks, Call, CallKind, Context, Gather, Signature};
-use bytemuck::Zeroable;
 use smallvec::{SmallVec, smallvec};
 
 use super::layout::{in_bytes, offsets_of};
-use super::{Announcement, Arrivals, Output, check_all};
+use super::{Announcement, Announcements, Arrivals, Output, check_all, check_room};
 use crate::{Collective, Communicator, Element, Parts, Result};
 
 impl Communicator {
@@ -105,7 +104,7 @@ impl Communicator {
 }
 
 #[inline]
-pub(super) fn allgather_signature<T>(mine: &[T]) -> Signature {
+pub(crate) fn allgather_signature<T>(mine: &[T]) -> Signature {
     Signature::new(CallKind::Allgather).of::<T>().count(mine.len())
 }
 
@@ -123,18 +122,51 @@ pub(crate) async fn allgather<T: Element>(
 }
 
 async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T]) -> Result<Parts<T>> {
-    let mut announced: SmallVec<[_; 4]> = smallvec![Announcement::zeroed(); ctx.size()];
-    allgather(ctx, &[Announcement::of(mine)], &mut announced).await?;
-    // A rank's own length is not one to take a peer's word for.
-    announced[ctx.rank()] = Announcement::of(mine);
+    let announced = announce_to_all(ctx, mine).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));
     let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], Vec::new())?;
     if !Announcement::unpack::<T>(&announced, all.bytes()) {
-        let blocks = Blocks::Offsets(&in_bytes::<T>(&offsets));
-        all.bytes()[blocks.of(ctx.rank())].copy_from_slice(bytemuck::cast_slice(mine));
-        ctx.run(Call::Allgather(Allgather { all: all.bytes(), blocks })).await?;
+        allgather_parts(ctx, mine, all.bytes(), &offsets).await?;
     }
     Ok(Parts::new(all.commit()?, offsets))
+}
+
+/// An `allgatherv` into the first elements of `target`. Returns how many they are.
+pub(crate) async fn allgather_into_front<T: Element>(
+    ctx: Context<'_>,
+    mine: &[T],
+    target: &mut [T],
+) -> Result<usize> {
+    let announced = announce_to_all(ctx, mine).await?;
+    let offsets = offsets_of(announced.iter().map(Announcement::count));
+    let total = offsets[ctx.size()];
+    let mut all = Output::new(check_room(CallKind::Allgatherv, target, total)?);
+    if !Announcement::unpack::<T>(&announced, all.bytes()) {
+        allgather_parts(ctx, mine, all.bytes(), &offsets).await?;
+    }
+    all.commit().map(|()| total)
+}
+
+#[inline]
+async fn announce_to_all<T: Element>(ctx: Context<'_>, mine: &[T]) -> Result<Announcements> {
+    let own = Announcement::of(mine);
+    let mut announced = smallvec![own; ctx.size()];
+    allgather(ctx, &[own], &mut announced).await?;
+    // An algorithm may pass a rank's own block back to it, and offsets must not rest on that.
+    announced[ctx.rank()] = own;
+    Ok(announced)
+}
+
+#[inline]
+async fn allgather_parts<T: Element>(
+    ctx: Context<'_>,
+    mine: &[T],
+    all: &mut [u8],
+    offsets: &[usize],
+) -> Result<()> {
+    let blocks = Blocks::Offsets(&in_bytes::<T>(offsets));
+    all[blocks.of(ctx.rank())].copy_from_slice(bytemuck::cast_slice(mine));
+    ctx.run(Call::Allgather(Allgather { all, blocks })).await
 }
 
 #[inline]

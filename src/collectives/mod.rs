@@ -15,8 +15,11 @@ mod scattering;
 
 use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature};
 
-use self::announcement::Announcement;
+use self::announcement::{Announcement, Announcements};
+pub(crate) use self::broadcast::{bcast, bcast_signature};
+pub(crate) use self::gathering::{allgather, allgather_into_front, allgather_signature};
 pub(crate) use self::output::{Arrivals, Output};
+pub(crate) use self::reduction::{allreduce, reduction_signature};
 use crate::{Collective, Communicator, Error, Result};
 
 impl Communicator {
@@ -41,7 +44,7 @@ impl Communicator {
 
 /// Checks that the argument `name` of `kind` has the `expected` number of elements, for `reason`.
 #[inline]
-fn check_length(
+pub(crate) fn check_length(
     kind: CallKind,
     name: &str,
     length: usize,
@@ -61,4 +64,12 @@ fn check_length(
 fn check_all(ctx: Context<'_>, kind: CallKind, all: usize, mine: usize) -> Result<()> {
     let expected = mine.saturating_mul(ctx.size());
     check_length(kind, "all", all, expected, "as many as `mine` for each rank")
+}
+
+/// The first `count` elements of the argument `target`, which must have as many.
+pub(crate) fn check_room<T>(kind: CallKind, target: &mut [T], count: usize) -> Result<&mut [T]> {
+    let length = target.len();
+    target.get_mut(..count).ok_or_else(|| {
+        Error::invalid(format!("{kind}: `target` has {length} elements: expected at least {count}"))
+    })
 }

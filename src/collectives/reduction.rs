@@ -138,7 +138,7 @@ impl Communicator {
 }
 
 #[inline]
-pub(super) fn reduction_signature<T: Element>(
+pub(crate) fn reduction_signature<T: Element>(
     kind: CallKind,
     data: &[T],
     op: &impl Op<T>,
@@ -147,7 +147,7 @@ pub(super) fn reduction_signature<T: Element>(
 }
 
 #[inline]
-pub(super) async fn allreduce<T: Element>(
+pub(crate) async fn allreduce<T: Element>(
     ctx: Context<'_>,
     data: &mut [T],
     op: &impl Op<T>,

@@ -2,7 +2,6 @@
 
 use allhands_algorithms::{Blocks, Call, CallKind, Context, Scatter, Signature};
 use bytemuck::Zeroable;
-use smallvec::SmallVec;
 
 use super::layout::{divide, in_bytes, offsets_of};
 use super::{Announcement, Arrivals, Output, check_all};
@@ -95,7 +94,7 @@ async fn scatterv<T: Element>(
     } else {
         (&[][..], offsets_of([]))
     };
-    let announcements: SmallVec<[_; 4]> = Announcement::of_each(all, &offsets).collect();
+    let announcements = Announcement::of_each(all, &offsets);
     let mut announced = [Announcement::zeroed()];
     scatter(ctx, &announcements, &mut announced, root).await?;
     let mut mine = Arrivals::new(CallKind::Scatterv, announced[0].count(), Vec::new())?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use allhands_algorithms::{Barrier, Call, CallKind, Name, Signature, Stage, Team};
-use allhands_transports::ContextId;
+use allhands_transports::{ContextId, Group, Scope};
 
 use super::{Roster, selection};
 use crate::communicator::{Home, Limit};
@@ -19,17 +19,24 @@ pub(crate) struct Founding {
     pub(crate) limit: Limit,
 }
 
+/// The subject of the vote on a chain.
+const CHAIN: &str = "chain";
+
+fn channel_context(context: ContextId, subject: &str) -> ContextId {
+    context.child(("vote", subject))
+}
+
 impl Founding {
     /// An order of calls with no chain, on which the members vote about `subject`.
     pub(crate) fn channel(&self, subject: &str) -> Result<Communicator> {
-        self.with_chain(self.context.child(("vote", subject)), Vec::new())
+        self.with_chain(channel_context(self.context, subject), Vec::new())
     }
 
     /// Selects the chain. With only built-in components, that takes no messages.
     pub(crate) async fn open(self, preferred: Option<&'static str>) -> Result<Communicator> {
         let chain = if self.roster.needs_votes() {
             let vote =
-                self.channel("chain")?.collective(Signature::new(CallKind::Connect), async |ctx| {
+                self.channel(CHAIN)?.collective(Signature::new(CallKind::Connect), async |ctx| {
                     selection::by_vote(ctx, &self.roster, preferred).await
                 });
             vote.await?
@@ -59,6 +66,15 @@ impl Communicator {
         context: ContextId,
     ) -> impl Future<Output = Result<Self>> + Send + use<> {
         self.founding(team, context).open(None)
+    }
+
+    /// Gives up a `context` that this rank was to [`derive`](Self::derive), so that the members who
+    /// wait for it there, or in the vote before, are cancelled.
+    pub(crate) fn renounce(&self, context: ContextId) {
+        for context in [context, channel_context(context, CHAIN)] {
+            // Closing is what tells them, and one that cannot be opened has been closed already.
+            drop(Scope::open(self.engine().shared.clone(), context, Group::all(0), ()));
+        }
     }
 
     fn founding(&self, team: Team, context: ContextId) -> Founding {

@@ -133,6 +133,11 @@ impl Endpoint {
         self.calls_begun
     }
 
+    /// How many orders are open here, or hold frames that peers have sent early.
+    pub fn orders_known(&self) -> usize {
+        self.orders.slab.len()
+    }
+
     /// What has passed between this rank and each peer that it has had a link with.
     pub fn traffic(&self) -> impl Iterator<Item = (Rank, Traffic)> + '_ {
         self.peers.traffic()
