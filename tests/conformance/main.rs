@@ -2,8 +2,12 @@
 
 mod algorithms;
 mod buffers;
+mod bad_input;
+mod collectives;
+mod groups;
 mod interfaces;
 mod messages;
+mod openshmem;
 #[path = "../support/mod.rs"]
 mod support;
 
