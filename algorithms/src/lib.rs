@@ -15,6 +15,7 @@ mod context;
 mod element;
 mod error;
 pub mod gather;
+mod hier;
 mod join;
 mod module;
 pub mod op;
@@ -38,6 +39,7 @@ pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Trigge
 pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};
+pub use hier::Hier;
 pub use join::join;
 pub use module::{Component, Module, Next, Offer, Plan, Stage};
 pub use num_complex::Complex;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allhands_algorithms::{Basic, Component, Offer, Team, Tuned};
+use allhands_algorithms::{Basic, Component, Hier, Offer, Team, Tuned};
 use tokio::sync::OnceCell;
 
 use super::Wishes;
@@ -56,7 +56,7 @@ pub(crate) struct Roster {
 impl Roster {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
         let built_in: Vec<Box<dyn Component>> =
-            vec![Box::new(Basic), Box::new(Tuned::new(&settings.tune))];
+            vec![Box::new(Basic), Box::new(Hier), Box::new(Tuned::new(&settings.tune))];
         let built_in = built_in.into_iter().map(|component| Registered::boxed(component, true));
         let mut members: Vec<_> = built_in.chain(settings.registered.iter().cloned()).collect();
         members.sort_by_key(|member| member.name());

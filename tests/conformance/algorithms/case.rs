@@ -193,7 +193,7 @@ impl Case {
 }
 
 /// Bytes that differ by sender, receiver and offset. They are cut from one pool, to be quick.
-fn noise(from: usize, to: usize, length: usize) -> Vec<u8> {
+pub(crate) fn noise(from: usize, to: usize, length: usize) -> Vec<u8> {
     const POOL: usize = 65_521;
     static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let states =

@@ -1,6 +1,8 @@
 //! Every row of the table of algorithms, against a sequential reference.
 
 mod case;
+mod hier;
+mod results;
 
 use std::time::Duration;
 
