@@ -1,11 +1,13 @@
 //! A call, from taking its place in the order to its end.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{self, Poll};
 
-use allhands_algorithms::{CallState, Context, Next, Signature, boxed};
+use allhands_algorithms::{CallState, Context, Next, Signature};
 use allhands_transports::{ContextId, Operation, Scope, Ticket};
 use futures::future::BoxFuture;
 use pin_project::pin_project;
@@ -43,7 +45,11 @@ pub struct Collective<'a, T = ()> {
 impl<'a, T> Collective<'a, T> {
     #[inline(always)]
     pub(crate) fn new(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
-        Self { future: boxed(future) }
+        // In this form the compiler writes the few live fields straight into the box. With `Box::pin`
+        // it copies the whole state, which costs a small call a fifth of its time.
+        let future = ManuallyDrop::new(future);
+        let future = Box::write(Box::new_uninit(), ManuallyDrop::into_inner(future));
+        Self { future: Box::into_pin(future as Box<dyn Future<Output = _> + Send>) }
     }
 }
 
@@ -67,13 +73,13 @@ pub(crate) struct Begun {
     scope: Arc<Scope<Seat>>,
     ticket: Ticket,
     signature: Signature,
-    has_ended: bool,
+    has_ended: AtomicBool,
 }
 
 impl Begun {
     #[inline]
     pub(crate) fn new(scope: &Arc<Scope<Seat>>, ticket: Ticket, signature: Signature) -> Self {
-        Self { scope: scope.clone(), ticket, signature, has_ended: false }
+        Self { scope: scope.clone(), ticket, signature, has_ended: AtomicBool::new(false) }
     }
 
     #[inline]
@@ -103,28 +109,34 @@ impl Begun {
     #[inline(always)]
     #[allow(clippy::manual_async_fn, reason = "an `async fn` would copy its arguments")]
     pub(crate) fn run<T>(
-        mut self,
+        self,
         body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
     ) -> impl Future<Output = Result<T>> {
         async move {
             self.check_key()?;
-            let outcome = {
-                let state = self.state();
-                let body = pin!(body(state.context()));
-                self.drive(&state, body).await
-            };
-            self.end(outcome.as_ref().err());
-            outcome
+            let state = self.state();
+            let body = pin!(body(state.context()));
+            // Taking the result apart spares success the copying of an error's bytes.
+            match self.drive(&state, body).await {
+                Ok(value) => {
+                    self.end(None);
+                    Ok(value)
+                }
+                Err(error) => {
+                    self.end(Some(&error));
+                    Err(error)
+                }
+            }
         }
     }
 
     /// Polls a part of the call, with its links read and its span entered.
-    #[inline]
-    pub(crate) fn drive<F: Future>(
+    #[inline(always)]
+    pub(crate) fn drive<T, E>(
         &self,
         state: &CallState<'_>,
-        part: F,
-    ) -> impl Future<Output = F::Output> {
+        part: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> {
         let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
         Ladder::new(state, self.scope.extra.home.engine.pace, is_traced.then(|| self.span()), part)
     }
@@ -143,8 +155,8 @@ impl Begun {
 
     /// Ends the call, and frees the peers that still need it if it failed.
     #[inline]
-    pub(crate) fn end(&mut self, failure: Option<&Error>) {
-        self.has_ended = true;
+    pub(crate) fn end(&self, failure: Option<&Error>) {
+        self.has_ended.store(true, Ordering::Relaxed);
         match failure {
             None => self.operation().end(),
             Some(error) => self.fail(error),
@@ -161,7 +173,7 @@ impl Begun {
 impl Drop for Begun {
     #[inline]
     fn drop(&mut self) {
-        if !self.has_ended {
+        if !*self.has_ended.get_mut() {
             let reason =
                 if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
             self.operation().abort(false, &reason);

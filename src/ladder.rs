@@ -48,8 +48,9 @@ pub(crate) enum Poller {
 
 thread_local! {
     static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
-    /// When a call last gave the thread back, and how many have begun since.
-    static TURN: Cell<(Option<Instant>, u32)> = const { Cell::new((None, 0)) };
+    /// When the calls began that have kept the thread since one last gave it back.
+    static TURN: Cell<Option<Instant>> = const { Cell::new(None) };
+    static CALLS: Cell<u8> = const { Cell::new(0) };
 }
 
 impl Poller {
@@ -76,15 +77,15 @@ pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
 /// Calls that never have to wait must not keep a thread from its other tasks either.
 #[inline]
 fn is_turn_over() -> bool {
-    const CALLS_PER_LOOK: u32 = 32;
-    let (began, calls) = TURN.get();
-    TURN.set((began, calls + 1));
-    calls >= CALLS_PER_LOOK && {
-        let now = Instant::now();
+    const CALLS_PER_LOOK: u8 = 32;
+    #[cold]
+    fn look() -> bool {
+        let (now, began) = (Instant::now(), TURN.get());
         let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
-        TURN.set((if is_over { None } else { began.or(Some(now)) }, 0));
+        TURN.set(if is_over { None } else { began.or(Some(now)) });
         is_over
     }
+    CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_LOOK) && look()
 }
 
 /// Polls a call's algorithm, and reads its links while it waits.
@@ -153,6 +154,20 @@ impl Rung {
         }
     }
 
+    fn pause(&mut self, pause: Pause, poller: Poller, cx: &mut Context<'_>) {
+        self.paused = Some(self.now());
+        TURN.set(None);
+        match (pause, poller) {
+            (Pause::Yield, Poller::Executor) => yield_to_runtime(cx),
+            (Pause::Yield, _) => cx.waker().wake_by_ref(),
+            _ => {}
+        }
+    }
+
+    fn resume(&self, call: &CallState<'_>, paused: Instant, waker: &Waker) {
+        call.operation().resume(waker, self.now().saturating_duration_since(paused));
+    }
+
     fn now(&self) -> Instant {
         if self.pace == Pace::Park {
             tokio::time::Instant::now().into_std()
@@ -179,10 +194,10 @@ impl<'a, F> Ladder<'a, F> {
     }
 }
 
-impl<F: Future> Future for Ladder<'_, F> {
+impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
     type Output = F::Output;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
         let (call, rung, poller) = (*this.call, this.rung, POLLER.get());
@@ -192,26 +207,20 @@ impl<F: Future> Future for Ladder<'_, F> {
                 return Poll::Pending;
             }
         } else if let Some(paused) = rung.paused.take() {
-            call.operation().resume(cx.waker(), rung.now().saturating_duration_since(paused));
+            rung.resume(call, paused, cx.waker());
         }
         let _entered = this.span.as_ref().map(|span| span.enter());
         call.drive_with(cx.waker());
         let mut slice = Slice::default();
         loop {
-            if let Poll::Ready(output) = this.algorithm.as_mut().poll(cx) {
-                return Poll::Ready(output);
+            if let Poll::Ready(value) = this.algorithm.as_mut().poll(cx)? {
+                return Poll::Ready(Ok(value));
             }
             if poller == Poller::Glance {
                 return Poll::Pending;
             }
             if let Some(pause) = wait(call, rung, &mut slice, poller, cx.waker()) {
-                rung.paused = Some(rung.now());
-                TURN.set((None, 0));
-                match (pause, poller) {
-                    (Pause::Yield, Poller::Executor) => yield_to_runtime(cx),
-                    (Pause::Yield, _) => cx.waker().wake_by_ref(),
-                    _ => {}
-                }
+                rung.pause(pause, poller, cx);
                 return Poll::Pending;
             }
         }

@@ -156,7 +156,7 @@ impl Shape {
 
 impl Call<'_> {
     /// The call's shape when it is made in `ctx`.
-    #[inline]
+    #[inline(always)]
     pub fn shape(&self, ctx: Context<'_>) -> Shape {
         let ranks = ctx.size();
         let even = |blocks: Blocks<'_>| {

@@ -9,7 +9,6 @@ pub mod barrier;
 mod basic;
 pub mod bcast;
 mod blocks;
-mod boxed;
 mod call;
 mod context;
 mod element;
@@ -33,7 +32,6 @@ mod tuned;
 
 pub use basic::Basic;
 pub use blocks::{Blocks, disjoint};
-pub use boxed::boxed;
 pub use call::*;
 pub use context::{CallState, Context, Counted, Counter, Operand, Trigger, Triggered, View, both};
 pub use element::{Element, writable_bytes};

@@ -105,12 +105,11 @@ impl<'a> Next<'a> {
     }
 
     /// Runs `call` by the first module that will serve it.
-    #[inline]
+    #[inline(always)]
     pub fn run(self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
         let shape = call.shape(ctx);
         let Some((stage, plan, next)) = self.plan(&shape) else {
-            let error = Error::invalid(format!("no component serves {}", shape.kind));
-            return Box::pin(future::err(error));
+            return unserved(&shape);
         };
         if tracing::enabled!(target: "allhands", tracing::Level::DEBUG) {
             trace(&shape, stage, plan);
@@ -120,6 +119,11 @@ impl<'a> Next<'a> {
             Plan::Own(_) => stage.module.run(ctx, call, next),
         }
     }
+}
+
+#[cold]
+fn unserved<'a>(shape: &Shape) -> BoxFuture<'a, Result<()>> {
+    Box::pin(future::err(Error::invalid(format!("no component serves {}", shape.kind))))
 }
 
 #[cold]

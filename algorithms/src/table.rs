@@ -25,9 +25,12 @@ macro_rules! algorithm {
             kind: CallKind::$kind,
             name: stringify!($name),
             applies: $applies,
-            start: |ctx, call| match call {
-                Call::$kind(arguments) => crate::boxed($folder::$name(ctx, arguments)),
-                _ => misapplied(CallKind::$kind),
+            // The box is made first, so that the future is written straight into it.
+            start: |ctx, call| {
+                let place = Box::new_uninit();
+                let Call::$kind(arguments) = call else { return misapplied(CallKind::$kind) };
+                let future = Box::write(place, $folder::$name(ctx, arguments));
+                Box::into_pin(future as Box<dyn Future<Output = _> + Send>)
             },
         }
     };
@@ -101,7 +104,7 @@ impl Algorithm {
     }
 
     /// Carries out `call`, to which it must apply.
-    #[inline]
+    #[inline(always)]
     pub fn run<'a>(&self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
         (self.start)(ctx, call)
     }

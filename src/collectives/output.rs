@@ -16,7 +16,7 @@ pub(crate) struct Output<'a, T> {
 }
 
 impl<'a, T: Element> Output<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(data: &'a mut [T]) -> Self {
         let staged = match writable_bytes(data) {
             Some(_) => Vec::new(),
@@ -32,7 +32,7 @@ impl<'a, T: Element> Output<'a, T> {
 
     /// Moves the copy, if there is one, into the caller's buffer.
     #[inline]
-    pub(crate) fn commit(self) -> Result<()> {
+    pub(crate) fn commit(&mut self) -> Result<()> {
         for (element, bytes) in
             self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1)))
         {

@@ -77,7 +77,7 @@ impl Errand {
         let Ok(scope) = Scope::open(shared, context, pair.collect(), seat).map(Arc::new) else {
             return Ok(false);
         };
-        let mut body = Begun::new(&scope, scope.begin(tag, self.deadline), self.signature);
+        let body = Begun::new(&scope, scope.begin(tag, self.deadline), self.signature);
         let state = body.state();
         // Any failure reaches the peer as a cancellation, when `body` is dropped.
         match body.drive(&state, transfer(state.context())).await {

@@ -21,7 +21,7 @@ impl Communicator {
             Ok((post(&errand, other, tag, bytes)?, errand))
         });
         async move {
-            let (posted, mut errand) = started?;
+            let (posted, errand) = started?;
             match posted {
                 None => {}
                 Some(Posted::Whole(mut sending)) => {

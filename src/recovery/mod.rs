@@ -10,6 +10,7 @@ use allhands_transports::Fault;
 use self::consensus::Ballot;
 use crate::call::Begun;
 use crate::{Collective, Communicator, Error, Result};
+use futures::FutureExt;
 
 impl Communicator {
     /// Returns whether every surviving rank voted `true`. All of them get the same answer, even if
@@ -136,11 +137,12 @@ impl Communicator {
 
 /// Carries out `call` as a consensus within `team`. In the result, this rank is not lost and no
 /// ballot is withheld.
-async fn settle(mut call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
+async fn settle(call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     call.check_key()?;
     let state = call.state();
-    let ballots =
-        call.drive(&state, consensus::decide(state.context().within(team).context(), vote)).await;
+    let view = state.context().within(team);
+    let decision = consensus::decide(view.context(), vote);
+    let Ok(ballots) = call.drive(&state, decision.never_error()).await;
     let own_failure = call.operation().fault().map(|fault| state.error(fault));
     let verdict = ballots.iter().zip(team.members().iter()).enumerate().find_map(
         |(place, (ballot, rank))| match ballot {

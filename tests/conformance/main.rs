@@ -1,8 +1,8 @@
 //! Every collective against a sequential reference, in one process and on real ones.
 
 mod algorithms;
-mod buffers;
 mod bad_input;
+mod buffers;
 mod collectives;
 mod groups;
 mod interfaces;

@@ -86,7 +86,7 @@ impl<'a> Context<'a> {
     }
 
     /// Runs a whole collective as a part of this call, by whichever module serves it.
-    #[inline]
+    #[inline(always)]
     pub fn run(self, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
         self.state.chain.run(self, call)
     }

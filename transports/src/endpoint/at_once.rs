@@ -3,14 +3,14 @@
 //! Each attempt either does the whole transfer or leaves it to [`Endpoint::poll_transfer`].
 
 use super::Endpoint;
-use super::call::{Call, CallKey};
+use super::call::{Call, CallKey, Route};
 use super::transfer::{Receiving, Sending, Sink};
 use crate::Kind;
 
 impl Call {
     #[inline]
-    fn is_untroubled(&self) -> bool {
-        self.waits.is_empty() && self.trouble.is_none()
+    fn has_way(&self, route: Route) -> bool {
+        self.trouble.is_none() && self.waits.iter().all(|wait| wait.route != route)
     }
 }
 
@@ -24,7 +24,8 @@ impl Endpoint {
     ) -> bool {
         let (progress, call) = (&mut sending.progress, &mut self.calls[key.0]);
         let peer = self.peers.get(progress.route.peer);
-        if !call.is_untroubled()
+        if !call.has_way(progress.route)
+            || progress.opened
             || data.len() > peer.eager_limit
             || !peer.is_clear()
             || !peer.spend(data.len())
@@ -52,10 +53,10 @@ impl Endpoint {
         // A read may bring a sleeper's frames along, which the full path passes on.
         let may_read = !self.waiting.has_sleepers();
         let Some(link) = &mut peer.link else { return false };
-        if !is_plain || !may_read || !call.is_untroubled() || !call.inbox.is_empty() {
+        if !is_plain || !may_read || !call.has_way(route) || !call.inbox.is_empty() {
             return false;
         }
-        if is_alone {
+        if is_alone && call.waits.is_empty() {
             link.await_briefly();
         }
         let Ok(Some(frame)) = link.peek() else { return false };
@@ -69,6 +70,7 @@ impl Endpoint {
         link.advance();
         (peer.passed_over, peer.attended, call.moved) = (false, true, true);
         peer.traffic.received += length as u64;
+        call.stirred |= !call.waits.is_empty();
         peer.repay(length);
         true
     }

@@ -108,10 +108,16 @@ impl Call {
     pub(super) fn clear(&mut self) {
         (self.in_use, self.begun, self.stirred, self.moved) = (false, false, false, false);
         self.waits.clear();
-        self.regions.clear();
-        if !self.wakers.is_empty() || self.trouble.is_some() {
-            (self.wakers, self.trouble) = Default::default();
+        if !self.wakers.is_empty() || !self.regions.is_empty() || self.trouble.is_some() {
+            self.drop_extras();
         }
+    }
+
+    #[inline(never)]
+    fn drop_extras(&mut self) {
+        self.wakers.clear();
+        self.regions.clear();
+        self.trouble = None;
     }
 
     /// Whether a frame is for this call, from a peer that made the same one.

@@ -27,7 +27,7 @@ impl Calls {
         CallKey(self.entries.len() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, key: CallKey) {
         self.entries[key.0].clear();
         self.free.push(key);

@@ -164,9 +164,14 @@ impl Link for ShmLink {
     }
 
     fn await_briefly(&mut self) {
-        const LOOKS: u32 = 1000;
+        const LOOKS: u32 = 32;
         let ring = self.segment.ring(self.incoming);
-        (0..LOOKS).any(|_| self.consumer.is_ready(ring));
+        for _ in 0..LOOKS {
+            if self.consumer.is_ready(ring) {
+                break;
+            }
+            std::hint::spin_loop();
+        }
     }
 
     fn advance(&mut self) {
