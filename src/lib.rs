@@ -55,6 +55,7 @@ pub use request::Request;
 /// What collectives are written on, for use with [`Communicator::collective`].
 pub mod primitives {
     pub use allhands_algorithms::{
-        Context, Counted, Counter, Operand, Reducer, Team, Trigger, Triggered, View, both, peers,
+        Context, Counted, Counter, Operand, Reducer, Team, Trigger, Triggered, View, both, join,
+        peers,
     };
 }

@@ -2,7 +2,7 @@
 
 use allhands_transports::LinkKind;
 
-use crate::{Blocks, CallKind, Context, Reducer};
+use crate::{Blocks, CallKind, Context, Reducer, Result};
 
 /// Returns once every rank has called it.
 pub struct Barrier;
@@ -81,10 +81,23 @@ pub struct Scatter<'a> {
 
 /// Gives every rank every rank's block of `all`.
 pub struct Allgather<'a> {
-    /// The output, with this rank's block already in place.
+    /// This rank's block, or `None` if that is in its place already.
+    pub mine: Option<&'a [u8]>,
+    /// The output.
     pub all: &'a mut [u8],
     /// How `all` is divided, the same on every rank.
     pub blocks: Blocks<'a>,
+}
+
+impl<'a> Allgather<'a> {
+    /// The output with this rank's block in its place, and how it is divided.
+    #[inline]
+    pub async fn placed(self, ctx: Context<'_>) -> Result<(&'a mut [u8], Blocks<'a>)> {
+        if let Some(mine) = self.mine {
+            ctx.copy(mine, &mut self.all[self.blocks.of(ctx.rank())]).await?;
+        }
+        Ok((self.all, self.blocks))
+    }
 }
 
 /// Gives each rank its block of every rank's `outgoing`.

@@ -115,9 +115,9 @@ pub(crate) async fn allgather<T: Element>(
     all: &mut [T],
 ) -> Result<()> {
     check_all(ctx, CallKind::Allgather, all.len(), mine.len())?;
-    all[ctx.rank() * mine.len()..][..mine.len()].copy_from_slice(mine);
     let (mut all, blocks) = (Output::new(all), Blocks::Even(size_of_val(mine)));
-    ctx.run(Call::Allgather(Allgather { all: all.bytes(), blocks })).await?;
+    let mine = Some(bytemuck::cast_slice(mine));
+    ctx.run(Call::Allgather(Allgather { mine, all: all.bytes(), blocks })).await?;
     all.commit()
 }
 
@@ -165,8 +165,8 @@ async fn allgather_parts<T: Element>(
     offsets: &[usize],
 ) -> Result<()> {
     let blocks = Blocks::Offsets(&in_bytes::<T>(offsets));
-    all[blocks.of(ctx.rank())].copy_from_slice(bytemuck::cast_slice(mine));
-    ctx.run(Call::Allgather(Allgather { all, blocks })).await
+    let mine = Some(bytemuck::cast_slice(mine));
+    ctx.run(Call::Allgather(Allgather { mine, all, blocks })).await
 }
 
 #[inline]

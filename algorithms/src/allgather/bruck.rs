@@ -5,7 +5,8 @@ use crate::{Allgather, Context, Result};
 ///
 /// That is ceil(log2 P) rounds for any P. The run is kept at the front of the buffer, so that it is
 /// one message, and is rotated into place at the end.
-pub async fn bruck(ctx: Context<'_>, Allgather { all, blocks }: Allgather<'_>) -> Result<()> {
+pub async fn bruck(ctx: Context<'_>, call: Allgather<'_>) -> Result<()> {
+    let (all, blocks) = call.placed(ctx).await?;
     let (rank, size) = (ctx.rank(), ctx.size());
     let run = |count: usize| match (rank + count).checked_sub(size) {
         None => blocks.span(rank..rank + count).len(),

@@ -2,7 +2,8 @@ use crate::peers::{ahead, behind};
 use crate::{Allgather, Context, Result, disjoint};
 
 /// In each of P - 1 rounds, a rank passes on the block that it got last.
-pub async fn ring(ctx: Context<'_>, Allgather { all, blocks }: Allgather<'_>) -> Result<()> {
+pub async fn ring(ctx: Context<'_>, call: Allgather<'_>) -> Result<()> {
+    let (all, blocks) = call.placed(ctx).await?;
     let (rank, size) = (ctx.rank(), ctx.size());
     let (next, previous) = (ahead(rank, 1, size), behind(rank, 1, size));
     let block = |distance| blocks.of(behind(rank, distance, size));

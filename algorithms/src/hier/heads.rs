@@ -76,16 +76,17 @@ impl Layout {
     pub(super) async fn allgather(
         &self,
         ctx: Context<'_>,
-        Allgather { all, blocks }: Allgather<'_>,
+        call: Allgather<'_>,
         next: Next<'_>,
     ) -> Result<()> {
+        let (all, blocks) = call.placed(ctx).await?;
         if let Some(heads) = self.firsts() {
             let (_, others) = blocks.split(all, ctx.rank(), ctx.size());
             let neighbours = others.take(self.local.size() - 1);
             join(neighbours.map(move |(peer, block)| ctx.recv(peer, block))).await?;
             let firsts = self.hosts.iter().map(|ranks| ranks[0]).chain([ctx.size()]);
             let offsets: Vec<_> = firsts.map(|rank| blocks.start(rank)).collect();
-            let between = Allgather { all, blocks: Blocks::Offsets(&offsets) };
+            let between = Allgather { mine: None, all, blocks: Blocks::Offsets(&offsets) };
             stage(ctx, heads, next, Call::Allgather(between)).await?;
         } else {
             ctx.within(&self.local).context().send(0, &all[blocks.of(ctx.rank())]).await?;

@@ -26,7 +26,7 @@ impl Layout {
             let share = Allreduce { data: &mut data[blocks.of(local.rank())], reducer };
             stage(ctx, rail, next, Call::Allreduce(share)).await?;
         }
-        stage(ctx, local, next, Call::Allgather(Allgather { all: data, blocks })).await
+        stage(ctx, local, next, Call::Allgather(Allgather { mine: None, all: data, blocks })).await
     }
 }
 

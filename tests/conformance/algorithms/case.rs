@@ -86,6 +86,11 @@ impl Case {
         applies
     }
 
+    /// Whether an allgather finds the rank's own block in its output.
+    fn is_in_place(self) -> bool {
+        self.root % 2 == 1
+    }
+
     /// The bytes of a whole buffer.
     fn bytes(self) -> usize {
         self.count * self.operator.reducer().width()
@@ -141,6 +146,7 @@ impl Case {
             CallKind::Scatter if rank == root => apart(outgoing(), block(root, rank)),
             CallKind::Scatter => apart(Vec::new(), block(root, rank)),
             CallKind::Alltoall => apart(outgoing(), incoming(rank)),
+            CallKind::Allgather if !self.is_in_place() => apart(block(rank, 0), incoming(0)),
             CallKind::Allgather => {
                 let (input, mut output, expected) = apart(block(rank, 0), incoming(0));
                 let start: usize = (0..rank).map(|from| self.length(from, 0)).sum();
@@ -180,7 +186,11 @@ impl Case {
             CallKind::Scatter => {
                 Call::Scatter(Scatter { all: input, mine: output, blocks: sent, root })
             }
-            CallKind::Allgather => Call::Allgather(Allgather { all: output, blocks: received }),
+            CallKind::Allgather => Call::Allgather(Allgather {
+                mine: (!self.is_in_place()).then_some(input),
+                all: output,
+                blocks: received,
+            }),
             CallKind::Alltoall => Call::Alltoall(Alltoall {
                 outgoing: input,
                 outgoing_blocks: sent,
