@@ -16,7 +16,7 @@
 use allhands_algorithms::Context;
 use futures::future::join_all;
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// One rank's part in a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,29 +34,30 @@ impl Ballot {
         if vote { Self::Yes } else { Self::No }
     }
 
-    fn of_absentee(error: &Error) -> Self {
-        if matches!(error, Error::PeerLost { .. }) { Self::Lost } else { Self::Withheld }
-    }
-
     fn from_byte(byte: u8) -> Self {
         *[Self::No, Self::Yes, Self::Lost].get(usize::from(byte)).unwrap_or(&Self::Withheld)
     }
 }
 
-/// The ballots by rank, the same on every rank that returns them.
+/// The ballots by rank, the same on every rank that returns them. `absentee` gives the ballot of a
+/// rank with which a transfer has failed.
 ///
 /// Any failed transfer is taken for the end of its peer. So the result is void if the call itself
 /// has failed on this rank, which the caller must check.
-pub(super) async fn decide(ctx: Context<'_>, vote: bool) -> Vec<Ballot> {
+pub(super) async fn decide(
+    ctx: Context<'_>,
+    vote: bool,
+    absentee: impl Fn(usize) -> Ballot,
+) -> Vec<Ballot> {
     let (mut ballots, mut adopted) = (Vec::new(), None);
     for leader in 0..ctx.rank() {
         match follow(ctx, leader, vote, &mut adopted).await {
             Ok(decision) => return decision,
-            Err(error) => ballots.push(Ballot::of_absentee(&error)),
+            Err(_) => ballots.push(absentee(leader)),
         }
     }
     ballots.push(Ballot::of(vote));
-    lead(ctx, ballots, adopted).await
+    lead(ctx, ballots, adopted, absentee).await
 }
 
 async fn follow(
@@ -79,13 +80,14 @@ async fn lead(
     ctx: Context<'_>,
     mut ballots: Vec<Ballot>,
     adopted: Option<Vec<Ballot>>,
+    absentee: impl Fn(usize) -> Ballot,
 ) -> Vec<Ballot> {
     let followers = || ctx.rank() + 1..ctx.size();
     let collect = async |follower| {
         let mut vote = [0];
         match ctx.recv(follower, &mut vote).await {
             Ok(()) => Ballot::from_byte(vote[0]),
-            Err(error) => Ballot::of_absentee(&error),
+            Err(_) => absentee(follower),
         }
     };
     ballots.extend(join_all(followers().map(collect)).await);

@@ -139,11 +139,15 @@ impl Communicator {
 /// ballot is withheld.
 async fn settle(call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     call.check_key()?;
-    let state = call.state();
+    let (state, operation) = (call.state(), call.operation());
+    let absentee = |place| match team.members().get(place) {
+        Some(rank) if operation.is_gone(rank) => Ballot::Lost,
+        _ => Ballot::Withheld,
+    };
     let view = state.context().within(team);
-    let decision = consensus::decide(view.context(), vote);
+    let decision = consensus::decide(view.context(), vote, absentee);
     let Ok(ballots) = call.drive(&state, decision.never_error()).await;
-    let own_failure = call.operation().fault().map(|fault| state.error(fault));
+    let own_failure = operation.fault().map(|fault| state.error(fault));
     let verdict = ballots.iter().zip(team.members().iter()).enumerate().find_map(
         |(place, (ballot, rank))| match ballot {
             Ballot::Withheld => Some(Fault::cancelled(rank, "it gave up before its vote counted")),

@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::BytesMut;
 
 use super::Endpoint;
-use super::order::OrderKey;
+use super::order::{Order, OrderKey};
 use super::peer::FRAME_OVERHEAD;
 use super::stall::Stall;
 use super::waiting::Rest;
@@ -308,15 +308,20 @@ impl Endpoint {
 
     /// Survivors often leave on seeing a loss, so the first one to do harm is named for all.
     #[cold]
-    fn blame(&mut self, order: OrderKey, loss: Fault) -> Fault {
-        self.remember_loss(&loss);
-        let group = self.orders.slab[order.0].group.as_ref();
-        let is_member = |rank: &Rank| group.is_some_and(|group| group.position(*rank).is_some());
-        let first = self.blamed.iter().find(|first| first.ranks().iter().all(is_member));
-        first
-            .filter(|_| matches!(loss, Fault::Lost { .. } | Fault::Left { .. }))
-            .cloned()
-            .unwrap_or(loss)
+    fn blame(&mut self, order: OrderKey, fault: Fault) -> Fault {
+        if !matches!(fault, Fault::Lost { .. } | Fault::Left { .. }) {
+            return fault;
+        }
+        self.remember_loss(&fault);
+        let Order { group, casualty, .. } = &mut self.orders.slab[order.0];
+        let is_member = |&rank: &Rank| group.iter().any(|group| group.position(rank).is_some());
+        let first = || self.blamed.iter().find(|first| first.ranks().iter().all(is_member));
+        Fault::clone(casualty.get_or_insert_with(|| Box::new(first().cloned().unwrap_or(fault))))
+    }
+
+    /// Whether `peer` itself is lost to the call's group, whichever rank its transfers blame.
+    pub(super) fn is_gone(&self, key: CallKey, peer: Rank) -> bool {
+        self.is_lost(peer) || self.calls[key.0].ended_by(peer) == Some(&Fault::Left { rank: peer })
     }
 
     pub(super) fn remember_loss(&mut self, fault: &Fault) {

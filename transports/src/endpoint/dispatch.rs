@@ -178,7 +178,7 @@ impl Endpoint {
                 _ if order.is_current(sequence) => {
                     Fault::cancelled(self.rank, "it has left the call")
                 }
-                _ => self.realignment_fault(),
+                _ => self.realignment_fault(key),
             }
         } else {
             self.closure_fault(self.orders.closure(context).unwrap_or(Closure::Dropped))

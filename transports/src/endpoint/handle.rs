@@ -276,6 +276,11 @@ impl Operation<'_> {
         )
     }
 
+    /// Whether `peer` has died or left, as opposed to having only ended this call.
+    pub fn is_gone(&self, peer: Rank) -> bool {
+        self.shared.enter().is_ok_and(|endpoint| endpoint.is_gone(self.key, peer))
+    }
+
     /// Waits for [`fault`](Self::fault), without reading any link.
     pub fn poll_fault(&self, waker: &Waker) -> Poll<Fault> {
         match self.shared.enter() {

@@ -55,6 +55,8 @@ pub(super) struct Order {
     history: [Tag; HISTORY as usize],
     /// A mismatch in a finished call, with which the next one fails.
     pub(super) poison: Option<Box<Fault>>,
+    /// The first loss that failed one of its calls.
+    pub(super) casualty: Option<Box<Fault>>,
     pub(super) mail: Option<Box<Mail>>,
 }
 
@@ -153,6 +155,7 @@ impl Orders {
                 calls: VecDeque::new(),
                 history: Default::default(),
                 poison: None,
+                casualty: None,
                 mail: None,
             }))
         })
@@ -221,13 +224,15 @@ impl Endpoint {
             let reason = "the communicator has had its limit of 2^32 `agree` calls: `dup` it";
             return order.poison = Some(Box::new(Fault::cancelled(self.rank, reason)));
         }
-        self.end_calls(key, last, &self.realignment_fault());
+        self.end_calls(key, last, &self.realignment_fault(key));
         let order = &mut self.orders.slab[key.0];
         (order.next, order.poison) = (last + 1, None);
     }
 
-    pub(super) fn realignment_fault(&self) -> Fault {
-        Fault::cancelled(self.rank, "it called `agree` or `shrink`")
+    /// A rank that recovers from a loss passes that on, so that slower ranks name the same cause.
+    pub(super) fn realignment_fault(&self, key: OrderKey) -> Fault {
+        let casualty = self.orders.slab[key.0].casualty.as_deref().cloned();
+        casualty.unwrap_or_else(|| Fault::cancelled(self.rank, "it called `agree` or `shrink`"))
     }
 
     /// Ends the calls up to `last`, made or not, and tells the peers that wait for any of them.
