@@ -5,6 +5,7 @@ mod bad_input;
 mod buffers;
 mod collectives;
 mod groups;
+mod failure;
 mod interfaces;
 mod messages;
 mod openshmem;
