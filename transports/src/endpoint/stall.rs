@@ -21,7 +21,24 @@ pub(super) struct Stall {
     since: Instant,
     next_question: Instant,
     warned: bool,
+    /// When a review last found the call with nothing to do.
+    last_idle: Instant,
+    /// It has had something to do for long, and so is not being polled.
+    is_neglected: bool,
     inquiries: Vec<Inquiry>,
+}
+
+impl Stall {
+    fn new(now: Instant) -> Self {
+        Self {
+            since: now,
+            next_question: now + FIRST_QUESTION,
+            warned: false,
+            last_idle: now,
+            is_neglected: false,
+            inquiries: Vec::new(),
+        }
+    }
 }
 
 struct Inquiry {
@@ -131,12 +148,15 @@ impl Endpoint {
         if !can_stall && deadline.is_none() {
             return;
         }
-        let next_question = now + FIRST_QUESTION;
-        let fresh = || Stall { since: now, next_question, warned: false, inquiries: Vec::new() };
-        let stall = call.trouble().stall.get_or_insert_with(fresh);
+        let is_stirred = call.stirred;
+        let stall = call.trouble().stall.get_or_insert_with(|| Stall::new(now));
         let (since, waited) = (stall.since, now - stall.since);
+        let grace = (waited / 4).min(ROLL_CALL_AFTER);
+        if !is_stirred {
+            stall.last_idle = now;
+        }
+        stall.is_neglected = now - stall.last_idle > grace;
         for inquiry in &mut stall.inquiries {
-            let grace = (waited / 4).min(ROLL_CALL_AFTER);
             inquiry.silent = inquiry.asked.is_some_and(|asked| now - asked > grace);
         }
         let warn =
@@ -214,8 +234,7 @@ impl Endpoint {
                     return self.post_control(from, call.id, Tag::default(), Kind::Abort, &fault);
                 }
                 // A call that nobody polls is as late as one that was not made.
-                let is_held_here = call.waits.is_empty() || (call.stirred && !call.moved);
-                if is_held_here {
+                if call.waits.is_empty() || call.stall().is_some_and(|stall| stall.is_neglected) {
                     vec![self.rank]
                 } else {
                     call.late().into_iter().filter(|&rank| rank != self.rank).collect()
