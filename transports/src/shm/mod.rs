@@ -3,9 +3,18 @@
 //! Frames travel through a shared segment. The Unix socket that the segment came over stays open,
 //! to wake a sleeping rank and to report a death.
 
+#[cfg(test)]
+mod model;
 mod ring;
 mod segment;
 mod socket;
+
+/// What `ring` is built on. `model` builds it a second time, on loom.
+mod atomics {
+    pub(super) use std::sync::atomic::{AtomicU64, Ordering, fence};
+
+    pub(super) const ARE_MODELLED: bool = false;
+}
 
 use std::io;
 use std::ops::Range;

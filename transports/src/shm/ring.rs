@@ -11,16 +11,12 @@
 
 use std::io;
 
-#[cfg(loom)]
-use loom::sync::atomic::{AtomicU64, Ordering, fence};
-#[cfg(not(loom))]
-use std::sync::atomic::{AtomicU64, Ordering, fence};
-
+use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
 use crate::frame::violation;
 use crate::{Header, Limits};
 
-pub(super) const CELLS: u32 = if cfg!(loom) { 2 } else { 128 };
-pub(super) const SLOTS: u8 = if cfg!(loom) { 1 } else { 8 };
+pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
+pub(super) const SLOTS: u8 = if ARE_MODELLED { 1 } else { 8 };
 pub(super) const ANNEX_BYTES: u32 = 32 << 10;
 /// At most a quarter of the annex, so that a blocked producer always leaves a report due.
 const ANNEX_LIMIT: usize = 8 << 10;
@@ -51,6 +47,15 @@ pub(super) struct Ring {
     /// Set while the producer sleeps until room comes.
     pub(super) wants_room: Sleeper,
     cells: [Cell; CELLS as usize],
+}
+
+#[cfg(test)]
+impl Default for Ring {
+    fn default() -> Self {
+        let (consumed, released, wants_frame, wants_room) = Default::default();
+        let cells = std::array::from_fn(|_| Cell::default());
+        Self { consumed, released, wants_frame, wants_room, cells }
+    }
 }
 
 /// One side's half of the sleep-and-wake handshake. Each side stores, fences and then loads, so

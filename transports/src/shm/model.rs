@@ -1,0 +1,183 @@
+//! The ring and its sleep-and-wake handshake under loom, with two cells and one slot.
+//!
+//! Payloads are loom's cells, so an access that the ring has not ordered fails the test. A side that
+//! cannot go on sleeps until its bell rings, so a lost wake-up fails it as a deadlock.
+
+#[allow(clippy::duplicate_mod, dead_code, reason = "the same code, on other atomics")]
+#[path = "ring.rs"]
+mod ring;
+
+mod atomics {
+    pub(super) use loom::sync::atomic::{AtomicU64, Ordering, fence};
+
+    pub(super) const ARE_MODELLED: bool = true;
+}
+
+use std::sync::Arc;
+
+use loom::cell::Cell;
+use loom::sync::mpsc::{Receiver, Sender, channel};
+
+use self::ring::{ANNEX_BYTES, Consumer, Entry, INLINE_BYTES, Place, Producer, Ring, Sleeper};
+use crate::{CallId, Header, Kind, Tag};
+
+const ANNEXED: usize = ANNEX_BYTES as usize / 4;
+const SLOTTED: usize = 2 * ANNEXED;
+
+#[derive(Default)]
+struct Lane {
+    ring: Ring,
+    annex: [Cell<u8>; 4],
+    slot: Cell<u8>,
+}
+
+/// Goes through the steps of a `ShmLink`. Each payload is one number.
+struct End {
+    outgoing: Arc<Lane>,
+    incoming: Arc<Lane>,
+    producer: Producer,
+    consumer: Consumer,
+    /// The two directions of the socket.
+    peers_bell: Sender<()>,
+    own_bell: Receiver<()>,
+}
+
+impl End {
+    fn ring_for(&self, sleeper: &Sleeper) {
+        if sleeper.claim() {
+            self.peers_bell.send(()).unwrap();
+        }
+    }
+
+    fn reserve(&mut self, length: usize) -> Place {
+        let (producer, ring) = (&mut self.producer, &self.outgoing.ring);
+        sleep_until(&ring.wants_room, &self.own_bell, || producer.reserve(ring, length))
+    }
+
+    fn publish(&mut self, place: Place, length: usize, number: u8) {
+        let (call, tag) = (CallId::default(), Tag::default());
+        let header = Header { call, tag, step: number.into(), kind: Kind::Chunk };
+        let entry = Entry { header, length, place, inline: [number; INLINE_BYTES] };
+        self.producer.publish(&self.outgoing.ring, &entry);
+        self.ring_for(&self.outgoing.ring.wants_frame);
+    }
+
+    fn send(&mut self, length: usize, number: u8) {
+        let place = self.reserve(length);
+        match place {
+            Place::Annex(offset) => self.outgoing.annex[offset as usize / ANNEXED].set(number),
+            Place::Slot(_) => self.outgoing.slot.set(number),
+            _ => {}
+        }
+        self.publish(place, length, number);
+    }
+
+    /// Waits for a frame, which must hold `number`.
+    fn peek(&mut self, number: u8) -> Entry {
+        let (consumer, ring) = (&self.consumer, &self.incoming.ring);
+        let peek = || consumer.peek(ring, SLOTTED).unwrap();
+        let entry = sleep_until(&ring.wants_frame, &self.own_bell, peek);
+        let payload = match entry.place {
+            Place::Inline => entry.inline[INLINE_BYTES - 1],
+            Place::Annex(offset) => self.incoming.annex[offset as usize / ANNEXED].get(),
+            Place::Slot(_) => self.incoming.slot.get(),
+            Place::Returned(_) => self.outgoing.slot.get(),
+        };
+        assert_eq!((entry.header.step, payload), (number.into(), number));
+        entry
+    }
+
+    fn release(&mut self, place: Place, length: usize) {
+        if self.consumer.advance(&self.incoming.ring, place, length) {
+            self.ring_for(&self.incoming.ring.wants_room);
+        }
+    }
+
+    fn receive(&mut self, number: u8) {
+        let Entry { place, length, .. } = self.peek(number);
+        if let Place::Returned(slot) = place {
+            self.producer.reclaim(slot);
+        }
+        self.release(place, length);
+    }
+
+    /// Overwrites the slot that holds `number` with `answer`, and sends it back.
+    fn turn_back(&mut self, number: u8, answer: u8) {
+        let Entry { place: Place::Slot(slot), length, .. } = self.peek(number) else { panic!() };
+        self.incoming.slot.set(answer);
+        self.reserve(0);
+        self.publish(Place::Returned(slot), length, answer);
+        self.release(Place::Inline, 0);
+    }
+}
+
+fn sleep_until<T>(own: &Sleeper, bell: &Receiver<()>, mut look: impl FnMut() -> Option<T>) -> T {
+    loop {
+        let found = look().or_else(|| {
+            own.announce();
+            look()
+        });
+        match found {
+            Some(found) => return found,
+            None => bell.recv().unwrap(),
+        }
+    }
+}
+
+/// Runs the two ends through every interleaving with up to two preemptions.
+fn check(near: fn(&mut End), far: fn(&mut End)) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(2);
+    model.check(move || {
+        let (there, back) = (Arc::<Lane>::default(), Arc::<Lane>::default());
+        let ((ring_near, near_bell), (ring_far, far_bell)) = (channel(), channel());
+        let end = |outgoing, incoming, peers_bell, own_bell| {
+            let (producer, consumer) = Default::default();
+            End { outgoing, incoming, producer, consumer, peers_bell, own_bell }
+        };
+        let mut near_end = end(there.clone(), back.clone(), ring_far, near_bell);
+        let mut far_end = end(back, there, ring_near, far_bell);
+        let far = loom::thread::spawn(move || {
+            far(&mut far_end);
+            far_end
+        });
+        near(&mut near_end);
+        let _far_end = far.join().unwrap();
+    });
+}
+
+#[test]
+fn cells_are_reused_only_once_they_are_read() {
+    check(|end| (1..=3).for_each(|n| end.send(8, n)), |end| (1..=3).for_each(|n| end.receive(n)));
+}
+
+#[test]
+fn the_annex_wraps_around() {
+    check(
+        |end| (1..=5).for_each(|n| end.send(ANNEXED, n)),
+        |end| (1..=5).for_each(|n| end.receive(n)),
+    );
+}
+
+#[test]
+fn a_slot_is_reused_only_once_it_is_released() {
+    check(
+        |end| (1..=3).for_each(|n| end.send(SLOTTED, n)),
+        |end| (1..=3).for_each(|n| end.receive(n)),
+    );
+}
+
+#[test]
+fn a_slot_that_is_turned_back_is_its_producers_again() {
+    check(
+        |end| {
+            end.send(SLOTTED, 1);
+            end.receive(2);
+            end.send(SLOTTED, 3);
+        },
+        |end| {
+            end.turn_back(1, 2);
+            end.receive(3);
+        },
+    );
+}
