@@ -141,7 +141,7 @@ async fn settle(call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     call.check_key()?;
     let (state, operation) = (call.state(), call.operation());
     let absentee = |place| match team.members().get(place) {
-        Some(rank) if operation.is_gone(rank) => Ballot::Lost,
+        Some(rank) if operation.has_left(rank) => Ballot::Lost,
         _ => Ballot::Withheld,
     };
     let view = state.context().within(team);

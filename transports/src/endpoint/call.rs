@@ -320,7 +320,7 @@ impl Endpoint {
     }
 
     /// Whether `peer` itself is lost to the call's group, whichever rank its transfers blame.
-    pub(super) fn is_gone(&self, key: CallKey, peer: Rank) -> bool {
+    pub(super) fn has_left(&self, key: CallKey, peer: Rank) -> bool {
         self.is_lost(peer) || self.calls[key.0].ended_by(peer) == Some(&Fault::Left { rank: peer })
     }
 

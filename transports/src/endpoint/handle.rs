@@ -277,8 +277,8 @@ impl Operation<'_> {
     }
 
     /// Whether `peer` has died or left, as opposed to having only ended this call.
-    pub fn is_gone(&self, peer: Rank) -> bool {
-        self.shared.enter().is_ok_and(|endpoint| endpoint.is_gone(self.key, peer))
+    pub fn has_left(&self, peer: Rank) -> bool {
+        self.shared.enter().is_ok_and(|endpoint| endpoint.has_left(self.key, peer))
     }
 
     /// Waits for [`fault`](Self::fault), without reading any link.
