@@ -7,8 +7,10 @@ mod leaving;
 mod mismatches;
 mod outsiders;
 mod recovery;
+//mod soak;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
 
 use std::fmt::Debug;
 use std::time::Duration;

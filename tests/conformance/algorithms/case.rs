@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use allhands::op::{self, Op, Sum};
-use allhands::{CallKind, Communicator, Signature};
+use allhands::{CallKind, Communicator, Result, Signature};
 use allhands_algorithms::{
     Algorithm, Allgather, Allreduce, Alltoall, Barrier, Bcast, Blocks, Call, Context, Gather,
     Reduce, ReduceScatter, Reducer, Scan, Scatter,
@@ -68,22 +68,38 @@ impl Case {
     /// Makes the call by `algorithm`, or else by the communicator's own choice, and asserts that it
     /// gives this rank the reference's result. Returns `false` if the algorithm does not apply.
     pub(crate) async fn check(self, world: &Communicator, algorithm: Option<&Algorithm>) -> bool {
+        let outcome = self.attempt(world, algorithm).await;
+        outcome.unwrap_or_else(|error| panic!("{}: {error}", self.label(world, algorithm)))
+    }
+
+    fn label(self, world: &Communicator, algorithm: Option<&Algorithm>) -> String {
+        format!("{world:?}, {algorithm:?}, {self:?}")
+    }
+
+    /// As [`check`](Self::check), for a call that may fail.
+    pub(crate) async fn attempt(
+        self,
+        world: &Communicator,
+        algorithm: Option<&Algorithm>,
+    ) -> Result<bool> {
         let (rank, size, signature) = (world.rank(), world.size(), Signature::new(self.kind));
         let (input, mut output, expected) = self.buffers(rank, size);
         let offsets = self.offsets(rank, size);
-        let call = world.collective(signature.count(self.count), async |ctx: Context<'_>| {
-            let call = self.call(&input, &mut output, &offsets);
-            match algorithm {
-                Some(algorithm) if !algorithm.applies(&call.shape(ctx)) => return Ok(false),
-                Some(algorithm) => algorithm.run(ctx, call).await?,
-                None => ctx.run(call).await?,
-            }
-            Ok(true)
-        });
-        let label = || format!("rank {rank} of {size}, {algorithm:?}, {self:?}");
-        let applies = call.await.unwrap_or_else(|error| panic!("{}: {error}", label()));
-        assert!(!applies || output == expected, "{}: a wrong result", label());
-        applies
+        let call = world.collective(
+            signature.count(self.count).root(self.root),
+            async |ctx: Context<'_>| {
+                let call = self.call(&input, &mut output, &offsets);
+                match algorithm {
+                    Some(algorithm) if !algorithm.applies(&call.shape(ctx)) => return Ok(false),
+                    Some(algorithm) => algorithm.run(ctx, call).await?,
+                    None => ctx.run(call).await?,
+                }
+                Ok(true)
+            },
+        );
+        let applies = call.await?;
+        assert!(!applies || output == expected, "{}: a wrong result", self.label(world, algorithm));
+        Ok(applies)
     }
 
     /// Whether an allgather finds the rank's own block in its output.
