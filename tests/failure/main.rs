@@ -7,7 +7,7 @@ mod leaving;
 mod mismatches;
 mod outsiders;
 mod recovery;
-//mod soak;
+mod soak;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use allhands_transports::net::Private;
 use allhands_transports::shm::{ShmLink, create_segment};
 use allhands_transports::{
-    CallId, ContextId, Fault, Group, Header, Link, Operation, Patience, Pause, Receiving, Scope,
-    Sending, Shared, Sink, Tag, Ticket,
+    CallId, ContextId, Fault, Group, Header, Link, Operation, Patience, Pause, Posted, Receiving,
+    Scope, Sending, Shared, Sink, Tag, Ticket,
 };
 use arbitrary::{Arbitrary, Unstructured};
 
@@ -74,7 +74,12 @@ enum Body {
     Data(u8),
     Length(u8),
     Count(u64),
-    Fault { variant: u8, rank: u8 },
+    Fault {
+        variant: u8,
+        rank: u8,
+    },
+    /// Small numbers, which read as a notice or as a list of ranks.
+    Numbers([u8; 3]),
     Raw(Vec<u8>),
 }
 
@@ -95,6 +100,7 @@ impl Body {
                 ];
                 postcard::to_stdvec(&pick(&faults, variant)).unwrap()
             }
+            Self::Numbers(numbers) => numbers.map(|number| number % 6).into(),
             Self::Raw(bytes) => bytes.into_iter().take(4096).collect(),
         }
     }
@@ -116,6 +122,7 @@ struct Call {
     data: Vec<u8>,
     sending: Sending,
     receiving: Receiving,
+    is_offered: bool,
     /// How far pieces have been lent.
     lent: usize,
 }
@@ -127,13 +134,17 @@ impl Call {
             _ => scope.begin(address.tag(), None),
         };
         let (operation, label) = (scope.operation(ticket), address.call().sequence);
-        let (data, mut sending) = (vec![0; length], Sending::new(PEER, 0));
+        let (data, mut sending, mut is_offered) = (vec![0; length], Sending::new(PEER, 0), false);
         match work {
-            Work::Post => sending = operation.post(PEER, label, &data, &[]).0,
-            Work::Collect => operation.expect_letter(label, None),
+            Work::Post => match operation.post(PEER, label, &data).unwrap() {
+                Posted::Whole(posted) => sending = posted,
+                Posted::Offered => is_offered = true,
+            },
+            Work::Collect => operation.expect_letter(label, None).unwrap(),
             _ => {}
         }
-        Self { ticket, work, data, sending, receiving: Receiving::new(PEER, 0, length), lent: 0 }
+        let receiving = Receiving::new(PEER, 0, length);
+        Self { ticket, work, data, sending, receiving, is_offered, lent: 0 }
     }
 
     fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
@@ -141,10 +152,12 @@ impl Call {
         match work {
             Work::Send => operation.poll_send(sending, data, None),
             Work::Ask => operation.poll_ask(sending, data, None),
+            Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
             Work::Post => operation.poll_posted(sending, None),
-            Work::Collect => {
-                operation.poll_peers(&[PEER], 0, None).map_ok(|()| operation.consume_letter())
-            }
+            Work::Collect => operation.poll_letter(None, None).map_ok(|envelope| {
+                envelope.offer.inspect(|&offer| _ = operation.pull(envelope.from, offer));
+                operation.take_letter();
+            }),
             Work::Receive | Work::Answer => {
                 let up_to = data.len();
                 let visit = |at: usize, piece: &mut [u8]| {
