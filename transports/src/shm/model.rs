@@ -29,6 +29,7 @@ struct Lane {
     ring: Ring,
     annex: [Cell<u8>; 4],
     slot: Cell<u8>,
+    region: Cell<u8>,
 }
 
 /// Goes through the steps of a `ShmLink`. Each payload is one number.
@@ -72,6 +73,17 @@ impl End {
         self.publish(place, length, number);
     }
 
+    /// Sends from the region, and waits to have it back.
+    fn lend(&mut self, number: u8) {
+        self.outgoing.region.set(number);
+        self.reserve(0);
+        self.publish(Place::Region, SLOTTED, number);
+        let (producer, ring) = (&self.producer, &self.outgoing.ring);
+        sleep_until(&ring.wants_room, &self.own_bell, || {
+            producer.has_regions_back(ring).then_some(())
+        });
+    }
+
     /// Waits for a frame, which must hold `number`.
     fn peek(&mut self, number: u8) -> Entry {
         let (consumer, ring) = (&self.consumer, &self.incoming.ring);
@@ -82,6 +94,7 @@ impl End {
             Place::Annex(offset) => self.incoming.annex[offset as usize / ANNEXED].get(),
             Place::Slot(_) => self.incoming.slot.get(),
             Place::Returned(_) => self.outgoing.slot.get(),
+            Place::Region => self.incoming.region.get(),
         };
         assert_eq!((entry.header.step, payload), (number.into(), number));
         entry
@@ -179,5 +192,18 @@ fn a_slot_that_is_turned_back_is_its_producers_again() {
             end.turn_back(1, 2);
             end.receive(3);
         },
+    );
+}
+
+#[test]
+fn a_region_is_rewritten_only_once_it_is_back() {
+    check(|end| (1..=2).for_each(|n| end.lend(n)), |end| (1..=2).for_each(|n| end.receive(n)));
+}
+
+#[test]
+fn a_cell_cannot_name_more_of_a_region_than_an_answer_has_room_for() {
+    check(
+        |end| end.publish(Place::Region, SLOTTED + 1, 1),
+        |end| assert!(!matches!(end.consumer.peek(&end.incoming.ring, SLOTTED), Ok(Some(_)))),
     );
 }

@@ -247,7 +247,7 @@ impl Consumer {
         let place = match code {
             0 if length <= INLINE_BYTES => Place::Inline,
             1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
-            2 => Place::Region,
+            2 if length <= slot_bytes => Place::Region,
             _ if code == Place::SLOT | slot && length <= slot_bytes => Place::Slot(slot),
             _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
             _ => return Err(violation("a payload that lies outside its place")),
