@@ -142,6 +142,10 @@ impl Communicator {
         blocks fn scatterv[T: Element](all: &[T], counts: &[usize], root: usize) -> Result<Vec<T>>;
         blocks fn alltoall[T: Element](outgoing: &[T], incoming: &mut [T]) -> Result<()>;
         blocks fn alltoallv[T: Element](outgoing: &[T], counts: &[usize]) -> Result<Parts<T>>;
+        blocks fn allgatherv_into[T: Element](mine: &[T], all: &mut Parts<T>) -> Result<()>;
+        blocks fn gatherv_into[T: Element](mine: &[T], all: &mut Parts<T>, root: usize) -> Result<()>;
+        blocks fn scatterv_into[T: Element](all: &[T], counts: &[usize], mine: &mut Vec<T>, root: usize) -> Result<()>;
+        blocks fn alltoallv_into[T: Element](outgoing: &[T], counts: &[usize], incoming: &mut Parts<T>) -> Result<()>;
         blocks fn alltoallw[](outgoing: &MixedParts) -> Result<MixedParts>;
 
         blocks fn agree[](vote: bool) -> Result<bool>;

@@ -23,8 +23,9 @@ pub(crate) type Offsets = SmallVec<[usize; 9]>;
 /// assert_eq!(parts.into_vec(), [1, 2, 2]);
 /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Parts<T> {
+    /// It may go on beyond the last part, with elements that are kept only to be overwritten.
     data: Vec<T>,
     offsets: Offsets,
 }
@@ -37,6 +38,12 @@ impl<T> Parts<T> {
     #[inline]
     pub(crate) fn new(data: Vec<T>, offsets: Offsets) -> Self {
         Self { data, offsets }
+    }
+
+    /// Removes all parts, and gives up their memory.
+    #[inline]
+    pub(crate) fn take_spare(&mut self) -> Vec<T> {
+        std::mem::take(self).data
     }
 
     #[inline]
@@ -71,11 +78,12 @@ impl<T> Parts<T> {
 
     /// All parts, end to end.
     pub fn as_slice(&self) -> &[T] {
-        &self.data
+        &self.data[..self.offsets[self.len()]]
     }
 
     /// All parts, end to end. Nothing is copied.
-    pub fn into_vec(self) -> Vec<T> {
+    pub fn into_vec(mut self) -> Vec<T> {
+        self.data.truncate(self.offsets[self.len()]);
         self.data
     }
 
@@ -92,6 +100,14 @@ impl<T> Default for Parts<T> {
         Self::new(Vec::new(), smallvec![0])
     }
 }
+
+impl<T: PartialEq> PartialEq for Parts<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other)
+    }
+}
+
+impl<T: Eq> Eq for Parts<T> {}
 
 impl<T> Index<usize> for Parts<T> {
     type Output = [T];

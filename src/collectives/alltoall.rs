@@ -69,7 +69,23 @@ impl Communicator {
         let call = self.begin(Signature::new(kind).of::<T>());
         Collective::new(call.run(async move |ctx| {
             let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
-            alltoallv(ctx, kind, outgoing, &offsets).await
+            alltoallv(ctx, kind, outgoing, &offsets, Vec::new()).await
+        }))
+    }
+
+    /// As [`alltoallv`](Self::alltoallv), but into `incoming`, whose memory is used again. In a loop
+    /// over large buffers this is much faster.
+    pub fn alltoallv_into<'a, T: Element>(
+        &self,
+        outgoing: &'a [T],
+        counts: &'a [usize],
+        incoming: &'a mut Parts<T>,
+    ) -> Collective<'a> {
+        let kind = CallKind::Alltoallv;
+        Collective::new(self.begin(Signature::new(kind).of::<T>()).run(async move |ctx| {
+            let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
+            *incoming = alltoallv(ctx, kind, outgoing, &offsets, incoming.take_spare()).await?;
+            Ok(())
         }))
     }
 
@@ -106,7 +122,9 @@ impl Communicator {
                     "{kind}: `outgoing` has {parts} parts: expected {size}, one for each rank"
                 )));
             }
-            alltoallv(ctx, kind, words.as_slice(), words.offsets()).await.map(MixedParts)
+            alltoallv(ctx, kind, words.as_slice(), words.offsets(), Vec::new())
+                .await
+                .map(MixedParts)
         }))
     }
 }
@@ -135,12 +153,13 @@ async fn alltoallv<T: Element>(
     kind: CallKind,
     outgoing: &[T],
     outgoing_offsets: &[usize],
+    spare: Vec<T>,
 ) -> Result<Parts<T>> {
     let announcements = Announcement::of_each(outgoing, outgoing_offsets);
     let mut announced = announcements.clone();
     alltoall(ctx, &announcements, &mut announced, 1).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], Vec::new())?;
+    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], spare)?;
     // Each rank has heard from every other, so all agree on whether everything was enclosed.
     if !Announcement::unpack::<T>(&announced, incoming.bytes()) {
         let call = Alltoall {

@@ -6,11 +6,11 @@ use smallvec::SmallVec;
 use crate::Element;
 
 /// The most bytes that travel within an announcement.
-const ROOM: usize = 24;
+const ROOM: usize = 120;
 const ENCLOSED: u64 = 1 << 63;
 
 /// One for each rank.
-pub(super) type Announcements = SmallVec<[Announcement; 4]>;
+pub(super) type Announcements = SmallVec<[Announcement; 2]>;
 
 /// A part's length. A short part can travel with it, which saves the call a second round.
 #[derive(Clone, Copy, Pod, Zeroable)]

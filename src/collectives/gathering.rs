@@ -47,7 +47,31 @@ impl Communicator {
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     pub fn allgatherv<'a, T: Element>(&self, mine: &'a [T]) -> Collective<'a, Parts<T>> {
         let call = self.begin(Signature::new(CallKind::Allgatherv).of::<T>());
-        Collective::new(call.run(async move |ctx| allgatherv(ctx, mine).await))
+        Collective::new(call.run(async move |ctx| allgatherv(ctx, mine, Vec::new()).await))
+    }
+
+    /// As [`allgatherv`](Self::allgatherv), but into `all`, whose memory is used again. In a loop
+    /// over large buffers this is much faster.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
+    /// let mut all = allhands::Parts::default();
+    /// for step in 0..10 {
+    ///     world.allgatherv_into(&vec![step; world.rank()], &mut all).await?;
+    ///     assert_eq!(all[2], [step, step]);
+    /// }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// ```
+    pub fn allgatherv_into<'a, T: Element>(
+        &self,
+        mine: &'a [T],
+        all: &'a mut Parts<T>,
+    ) -> Collective<'a> {
+        let call = self.begin(Signature::new(CallKind::Allgatherv).of::<T>());
+        Collective::new(call.run(async move |ctx| {
+            *all = allgatherv(ctx, mine, all.take_spare()).await?;
+            Ok(())
+        }))
     }
 
     /// Fills `root`'s `all` with every rank's `mine`, in rank order. Other ranks' `all` is not
@@ -99,7 +123,22 @@ impl Communicator {
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     pub fn gatherv<'a, T: Element>(&self, mine: &'a [T], root: usize) -> Collective<'a, Parts<T>> {
         let call = self.begin(Signature::new(CallKind::Gatherv).of::<T>().root(root));
-        Collective::new(call.run(async move |ctx| gatherv(ctx, mine, root).await))
+        Collective::new(call.run(async move |ctx| gatherv(ctx, mine, root, Vec::new()).await))
+    }
+
+    /// As [`gatherv`](Self::gatherv), but into `all`, whose memory is used again. In a loop
+    /// over large buffers this is much faster.
+    pub fn gatherv_into<'a, T: Element>(
+        &self,
+        mine: &'a [T],
+        all: &'a mut Parts<T>,
+        root: usize,
+    ) -> Collective<'a> {
+        let call = self.begin(Signature::new(CallKind::Gatherv).of::<T>().root(root));
+        Collective::new(call.run(async move |ctx| {
+            *all = gatherv(ctx, mine, root, all.take_spare()).await?;
+            Ok(())
+        }))
     }
 }
 
@@ -121,10 +160,10 @@ pub(crate) async fn allgather<T: Element>(
     all.commit()
 }
 
-async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T]) -> Result<Parts<T>> {
+async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T], spare: Vec<T>) -> Result<Parts<T>> {
     let announced = announce_to_all(ctx, mine).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], Vec::new())?;
+    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], spare)?;
     if !Announcement::unpack::<T>(&announced, all.bytes()) {
         allgather_parts(ctx, mine, all.bytes(), &offsets).await?;
     }
@@ -189,13 +228,23 @@ async fn gather<T: Element>(
 }
 
 /// Senders do not wait between their length and their part, so the two cost one trip.
-async fn gatherv<T: Element>(ctx: Context<'_>, mine: &[T], root: usize) -> Result<Parts<T>> {
+async fn gatherv<T: Element>(
+    ctx: Context<'_>,
+    mine: &[T],
+    root: usize,
+    spare: Vec<T>,
+) -> Result<Parts<T>> {
     let parts = if ctx.rank() == root { ctx.size() } else { 0 };
     let mut counts: SmallVec<[usize; 8]> = smallvec![0; parts];
     gather(ctx, &[mine.len()], &mut counts, root).await?;
     let offsets = offsets_of(counts);
-    let mut all = Arrivals::new(CallKind::Gatherv, offsets[parts], Vec::new())?;
-    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(mine));
+    let byte_offsets = in_bytes::<T>(&offsets);
+    let (blocks, mine) = (Blocks::Offsets(&byte_offsets), bytemuck::cast_slice(mine));
+    if ctx.rank() != root {
+        ctx.run(Call::Gather(Gather { mine, all: &mut [], blocks, root })).await?;
+        return Ok(Parts::new(spare, offsets));
+    }
+    let mut all = Arrivals::new(CallKind::Gatherv, offsets[parts], spare)?;
     ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
     Ok(Parts::new(all.commit()?, offsets))
 }

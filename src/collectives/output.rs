@@ -49,7 +49,7 @@ pub(crate) struct Arrivals<T> {
 }
 
 impl<T: Element> Arrivals<T> {
-    /// Makes room for `count` elements, in `spare` if that has as many.
+    /// Makes room for `count` elements, in `spare` if that is in use and large enough.
     #[inline]
     pub(crate) fn new(kind: CallKind, count: usize, mut spare: Vec<T>) -> Result<Self> {
         let refusal = |expected: &str| {
@@ -66,13 +66,14 @@ impl<T: Element> Arrivals<T> {
             let staged = try_zeroed_vec(count * size_of::<T>()).map_err(|()| too_large())?;
             return Ok(Self { data: spare, staged });
         }
-        if spare.len() < count {
+        if let Some(&filler) = spare.first().filter(|_| count <= spare.capacity()) {
+            spare.resize(count, filler);
+        } else {
             // Zeroed pages come from the kernel untouched. `T::Bits` is `T`, as it is writable.
             let mut zeros = try_zeroed_vec::<T::Bits>(count).map_err(|()| too_large())?;
             let zeros: &mut dyn Any = &mut zeros;
             spare = std::mem::take(zeros.downcast_mut().expect("a writable type is its own bits"));
         }
-        spare.truncate(count);
         Ok(Self { data: spare, staged: Vec::new() })
     }
 

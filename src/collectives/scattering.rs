@@ -60,7 +60,25 @@ impl Communicator {
         root: usize,
     ) -> Collective<'a, Vec<T>> {
         let call = self.begin(Signature::new(CallKind::Scatterv).of::<T>().root(root));
-        Collective::new(call.run(async move |ctx| scatterv(ctx, all, counts, root).await))
+        Collective::new(
+            call.run(async move |ctx| scatterv(ctx, all, counts, root, Vec::new()).await),
+        )
+    }
+
+    /// As [`scatterv`](Self::scatterv), but into `mine`, whose memory is used again. In a loop
+    /// over large buffers this is much faster.
+    pub fn scatterv_into<'a, T: Element>(
+        &self,
+        all: &'a [T],
+        counts: &'a [usize],
+        mine: &'a mut Vec<T>,
+        root: usize,
+    ) -> Collective<'a> {
+        let call = self.begin(Signature::new(CallKind::Scatterv).of::<T>().root(root));
+        Collective::new(call.run(async move |ctx| {
+            *mine = scatterv(ctx, all, counts, root, std::mem::take(mine)).await?;
+            Ok(())
+        }))
     }
 }
 
@@ -88,6 +106,7 @@ async fn scatterv<T: Element>(
     all: &[T],
     counts: &[usize],
     root: usize,
+    spare: Vec<T>,
 ) -> Result<Vec<T>> {
     let (all, offsets) = if ctx.rank() == root {
         (all, divide(ctx, CallKind::Scatterv, ("all", all), counts)?)
@@ -97,7 +116,7 @@ async fn scatterv<T: Element>(
     let announcements = Announcement::of_each(all, &offsets);
     let mut announced = [Announcement::zeroed()];
     scatter(ctx, &announcements, &mut announced, root).await?;
-    let mut mine = Arrivals::new(CallKind::Scatterv, announced[0].count(), Vec::new())?;
+    let mut mine = Arrivals::new(CallKind::Scatterv, announced[0].count(), spare)?;
     if !Announcement::unpack::<T>(&announced, mine.bytes()) {
         let (blocks, all) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(all));
         ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;

@@ -76,7 +76,7 @@ fn with_blocking(world: blocking::Communicator, counts: &[usize]) {
 #[tokio::test]
 async fn futures_in_one_process() {
     for size in 1..=17 {
-        testing::run(size, |world| with_futures(world, &[0, 1, 7])).await;
+        testing::run(size, |world| with_futures(world, &[0, 1, 8])).await;
     }
 }
 
@@ -110,6 +110,18 @@ async fn every_root() {
                 movement::rooted(&world, 5, root, noise).await;
                 reductions::in_rank_order(&world, 5, root).await;
             }
+        });
+        job.await;
+    }
+}
+
+#[tokio::test]
+async fn parts_that_are_used_again() {
+    for size in 1..=5 {
+        let job = testing::run(size, |world| async move {
+            let world = World::of(&world);
+            movement::reusing(&world, noise).await;
+            movement::reusing(&world, |rank, at| noise(rank, at).is_multiple_of(3)).await;
         });
         job.await;
     }

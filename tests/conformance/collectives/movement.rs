@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use allhands::{Element, MixedParts};
+use allhands::{Element, MixedParts, Parts};
 
 use super::{World, noise, uneven};
 
@@ -14,6 +14,26 @@ pub(super) async fn check(world: &World, count: usize, root: usize) {
         of_type(world, count, root, |_, _| ()).await;
     }
     mixed(world, count).await;
+}
+
+/// The forms that keep their memory, on parts that grow and shrink.
+pub(super) async fn reusing<T: Element + Debug + PartialEq>(world: &World, value: Value<T>) {
+    let &World { rank, size, .. } = world;
+    let (mut parts, mut mine) = (Parts::default(), Vec::new());
+    for (round, count) in [70, 3, 40, 0, 90].into_iter().enumerate() {
+        let root = round % size;
+        let outgoing = blocks(size, |to| block(value, rank, to, uneven(count, rank, to)));
+        let (all, counts) = (outgoing.concat(), counts_of(&outgoing));
+        call!(world.allgatherv_into(&outgoing[0], &mut parts));
+        assert_eq!(parts, call!(world.allgatherv(&outgoing[0])));
+        call!(world.alltoallv_into(&all, &counts, &mut parts));
+        assert_eq!(parts, call!(world.alltoallv(&all, &counts)));
+        call!(world.scatterv_into(&all, &counts, &mut mine, root));
+        assert_eq!(mine, parts[root]);
+        call!(world.gatherv_into(&mine, &mut parts, root));
+        let expected = if rank == root { &all[..] } else { &[] };
+        assert_eq!((parts.as_slice(), &parts.clone().into_vec()[..]), (expected, expected));
+    }
 }
 
 type Value<T> = fn(usize, usize) -> T;
