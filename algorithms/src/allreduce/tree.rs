@@ -1,6 +1,7 @@
+use atomic_refcell::AtomicRefCell;
+
 use crate::peers::Knomial;
 use crate::{Allreduce, Context, Operand, Result, Trigger, both, join};
-use atomic_refcell::AtomicRefCell;
 
 /// Data is reduced up a binomial tree and the result flows down, all set up at once on one counter.
 ///
@@ -31,17 +32,10 @@ pub async fn tree(ctx: Context<'_>, Allreduce { data, reducer }: Allreduce<'_>) 
     let tell = move |child| async move { ctx.send(child, &data.borrow()).await };
 
     let children = tree.children().filter(is_below).count();
-    let (up, down) =
-        (tree.children().filter(is_below), tree.children_deepest_first().filter(is_below));
-    both(
-        both(
-            join(
-                up.enumerate()
-                    .map(move |(turn, child)| hear(child).after(done, turn).counted(done)),
-            ),
-            report.after(done, children).counted(done),
-        ),
-        join(down.map(move |child| tell(child).after(done, children + 1))),
-    )
-    .await
+    let turns = tree.children().filter(is_below).enumerate();
+    let up = turns.map(move |(turn, child)| hear(child).after(done, turn).counted(done));
+    let over = report.after(done, children).counted(done);
+    let deepest_first = tree.children_deepest_first().filter(is_below);
+    let down = deepest_first.map(move |child| tell(child).after(done, children + 1));
+    both(both(join(up), over), join(down)).await
 }

@@ -7,12 +7,7 @@ pub async fn direct(ctx: Context<'_>, call: Alltoall<'_>) -> Result<()> {
     let (rank, size) = (ctx.rank(), ctx.size());
     let block_for = move |peer| &outgoing[outgoing_blocks.of(peer)];
     let (own, others) = incoming_blocks.split(incoming, rank, size);
-    both(
-        both(
-            join(backward(rank, size).map(move |peer| ctx.send(peer, block_for(peer)))),
-            join(others.map(move |(peer, block)| ctx.recv(peer, block))),
-        ),
-        ctx.copy(block_for(rank), own),
-    )
-    .await
+    let sends = join(backward(rank, size).map(move |peer| ctx.send(peer, block_for(peer))));
+    let receives = join(others.map(move |(peer, block)| ctx.recv(peer, block)));
+    both(both(sends, receives), ctx.copy(block_for(rank), own)).await
 }

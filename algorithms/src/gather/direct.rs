@@ -7,5 +7,6 @@ pub async fn direct(ctx: Context<'_>, call: Gather<'_>) -> Result<()> {
         return ctx.send(root, mine).await;
     }
     let (own, others) = blocks.split(all, root, ctx.size());
-    both(join(others.map(move |(peer, block)| ctx.recv(peer, block))), ctx.copy(mine, own)).await
+    let receives = join(others.map(move |(peer, block)| ctx.recv(peer, block)));
+    both(receives, ctx.copy(mine, own)).await
 }

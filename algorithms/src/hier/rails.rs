@@ -45,9 +45,6 @@ async fn reduce_scatter_in_place(
         true => &before[blocks.of(peer)],
         false => &after[blocks.span(rank + 1..peer).len()..][..blocks.of(peer).len()],
     };
-    both(
-        join(outward(rank, size).map(move |peer| ctx.send(peer, block(peer)))),
-        ctx.absorb(outward(rank, size), own, reducer),
-    )
-    .await
+    let sends = outward(rank, size).map(move |peer| ctx.send(peer, block(peer)));
+    both(join(sends), ctx.absorb(outward(rank, size), own, reducer)).await
 }

@@ -24,10 +24,11 @@ pub async fn circulant(ctx: Context<'_>, call: ReduceScatter<'_>) -> Result<()> 
     for stripe in stripes.ranges() {
         let part = |place| clip(blocks.of(ahead(rank, place, size)), &stripe);
         let length = |places: usize| (0..places).map(|place| part(place).len()).sum::<usize>();
-        (0..size).map(part).fold(0, |at, part| {
-            line[at..][..part.len()].copy_from_slice(&all[part.clone()]);
-            at + part.len()
-        });
+        let mut end = 0;
+        for block in (0..size).map(|place| &all[part(place)]) {
+            line[end..][..block.len()].copy_from_slice(block);
+            end += block.len();
+        }
         let mut held = size;
         while held > 1 {
             let skip = held.div_ceil(2);

@@ -5,9 +5,6 @@ use crate::{Context, ReduceScatter, Result, both, join};
 pub async fn direct(ctx: Context<'_>, call: ReduceScatter<'_>) -> Result<()> {
     let ReduceScatter { all, mine, blocks, reducer } = call;
     let (rank, size) = (ctx.rank(), ctx.size());
-    both(
-        join(outward(rank, size).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]))),
-        ctx.collect(outward(rank, size), &all[blocks.of(rank)], mine, reducer),
-    )
-    .await
+    let sends = outward(rank, size).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]));
+    both(join(sends), ctx.collect(outward(rank, size), &all[blocks.of(rank)], mine, reducer)).await
 }

@@ -7,9 +7,6 @@ pub async fn direct(ctx: Context<'_>, call: Scatter<'_>) -> Result<()> {
     if ctx.rank() != root {
         return ctx.recv(root, mine).await;
     }
-    both(
-        join(backward(root, ctx.size()).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]))),
-        ctx.copy(&all[blocks.of(root)], mine),
-    )
-    .await
+    let sends = backward(root, ctx.size()).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]));
+    both(join(sends), ctx.copy(&all[blocks.of(root)], mine)).await
 }

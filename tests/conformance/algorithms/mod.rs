@@ -36,7 +36,13 @@ fn cases(kind: CallKind, size: usize, edges: &[usize]) -> Vec<Case> {
         let operator = Operator::ALL[(turn / 2 + size) % 4];
         let (edge, beyond) = counts[turn % counts.len()];
         let count = (edge / operator.reducer().width()).saturating_add_signed(beyond);
-        Case { kind, count, operator, root: turn / 2 % size, plain: (turn + size / 4) % 2 == 0 }
+        Case {
+            kind,
+            count,
+            operator,
+            root: turn / 2 % size,
+            plain: (turn + size / 4).is_multiple_of(2),
+        }
     };
     (0..turns).map(case).collect()
 }
