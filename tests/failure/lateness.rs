@@ -65,6 +65,36 @@ fn a_frozen_rank_is_late_but_not_lost() {
     }
 }
 
+#[test]
+fn a_long_wait_uses_no_cpu_and_lets_timers_run() {
+    /// The time that this process has run for, in hundredths of a second.
+    fn cpu_time() -> u64 {
+        let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+    let program = Program::new(async |world| {
+        if world.rank() == 1 {
+            wait_to_be_told();
+            return world.barrier().await.unwrap();
+        }
+        let before = cpu_time();
+        let ticking = async {
+            for _ in 0..100 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            println!("used {}", cpu_time() - before);
+        };
+        tokio::join!(world.barrier(), ticking).0.unwrap();
+    });
+    for transport in transports() {
+        let mut job = program.job(2, &transport).start();
+        assert!(job.expect_line(0, "used").parse::<u64>().unwrap() < 20, "{}", job.report());
+        job.tell(1, "go on");
+        job.succeed();
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_call_that_is_never_polled_times_out_its_peers_after_half_an_hour() {
     let began = tokio::time::Instant::now();

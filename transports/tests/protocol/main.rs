@@ -1,5 +1,6 @@
 //! The protocol against peers that do not follow it. `fuzz/` searches the same ground for longer.
 
+mod limits;
 mod script;
 mod stranger;
 
