@@ -9,8 +9,8 @@ use super::{Config, Origin};
 use crate::{Error, Result};
 
 const PREFIX: &str = "ALLHANDS_";
-/// Variables that begin so belong to test programs.
-const TEST_PREFIX: &str = "ALLHANDS_TEST_";
+/// Variables that begin so belong to test programs and to `allhands-mpi`.
+const RESERVED: [&str; 2] = ["ALLHANDS_TEST_", "ALLHANDS_MPI_"];
 
 /// A [`Config`] and the environment behind it.
 pub(super) struct Sources<'a> {
@@ -59,7 +59,8 @@ impl<'a> Sources<'a> {
 
     /// A complaint about each variable that looks like a setting but is none.
     pub(super) fn misspellings(&self) -> impl Iterator<Item = String> {
-        self.variables.keys().filter(|name| !name.starts_with(TEST_PREFIX)).filter_map(|name| {
+        let is_reserved = |name: &str| RESERVED.iter().any(|prefix| name.starts_with(prefix));
+        self.variables.keys().filter(move |name| !is_reserved(name)).filter_map(|name| {
             let upper = name.to_uppercase();
             let known = ROWS.iter().map(|row| row.variable);
             let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, &upper))?;

@@ -101,7 +101,14 @@ fn a_rank_must_lie_within_a_possible_size() {
 
 #[test]
 fn a_misspelt_variable_is_reported_with_the_nearest_name() {
-    let names = ["ALLHANDS_TIMOUT", "ALLHANDS_TUNE", "ALLHANDS_TEST_X", "PATH", "allhands_rank"];
+    let names = [
+        "ALLHANDS_TIMOUT",
+        "ALLHANDS_TUNE",
+        "ALLHANDS_TEST_X",
+        "ALLHANDS_MPI_X",
+        "PATH",
+        "allhands_rank",
+    ];
     let config = Config::new();
     let found: Vec<_> = sources(&config, &names.map(|name| (name, "1"))).misspellings().collect();
     assert_eq!(
