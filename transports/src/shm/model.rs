@@ -3,7 +3,12 @@
 //! Payloads are loom's cells, so an access that the ring has not ordered fails the test. A side that
 //! cannot go on sleeps until its bell rings, so a lost wake-up fails it as a deadlock.
 
-#[allow(clippy::duplicate_mod, dead_code, reason = "the same code, on other atomics")]
+#[allow(
+    clippy::duplicate_mod,
+    clippy::modulo_one,
+    dead_code,
+    reason = "the same code, on other atomics"
+)]
 #[path = "ring.rs"]
 mod ring;
 
