@@ -27,6 +27,11 @@ pub trait Reducer: Send + Sync {
     /// Fills `output` with the operator's identity, or returns `false` if it has none.
     fn fill_identity(&self, output: &mut [u8]) -> bool;
 
+    /// Whether [`finish`](Self::finish) does anything.
+    fn needs_finish(&self) -> bool {
+        false
+    }
+
     /// Turns the combination of `ranks` contributions into the result, as an average divides.
     /// The caller of an algorithm does this, once.
     fn finish(&self, _data: &mut [u8], _ranks: usize) {}

@@ -89,6 +89,6 @@ async fn reduce_scatter<T: Element>(
     let (all, mut mine, reducer) = (bytemuck::cast_slice(all), Output::new(mine), op.reducer());
     ctx.run(Call::ReduceScatter(ReduceScatter { all, mine: mine.bytes(), blocks, reducer }))
         .await?;
-    reducer.finish(mine.bytes(), ctx.size());
+    ctx.finish(reducer, mine.bytes(), ctx.size()).await?;
     mine.commit()
 }

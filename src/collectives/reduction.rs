@@ -67,7 +67,9 @@ impl Communicator {
                 input.len(),
                 "as many as `input`",
             )?;
-            output.copy_from_slice(input);
+            let mut copy = Output::new(output);
+            ctx.copy(bytemuck::cast_slice(input), copy.bytes()).await?;
+            copy.commit()?;
             allreduce(ctx, output, &op).await
         }))
     }
@@ -131,7 +133,7 @@ impl Communicator {
             if ctx.rank() != root {
                 return Ok(());
             }
-            reducer.finish(data.bytes(), ctx.size());
+            ctx.finish(reducer, data.bytes(), ctx.size()).await?;
             data.commit()
         }))
     }
@@ -154,6 +156,6 @@ pub(crate) async fn allreduce<T: Element>(
 ) -> Result<()> {
     let (mut data, reducer) = (Output::new(data), op.reducer());
     ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer })).await?;
-    op.reducer().finish(data.bytes(), ctx.size());
+    ctx.finish(op.reducer(), data.bytes(), ctx.size()).await?;
     data.commit()
 }

@@ -71,7 +71,7 @@ async fn scan<T: Element>(
     ctx.run(Call::Scan(Scan { data: data.bytes(), reducer, inclusive })).await?;
     match ctx.rank() + usize::from(inclusive) {
         0 => _ = reducer.fill_identity(data.bytes()),
-        contributors => reducer.finish(data.bytes(), contributors),
+        contributors => ctx.finish(reducer, data.bytes(), contributors).await?,
     }
     data.commit()
 }

@@ -2,7 +2,7 @@
 
 mod both;
 mod collect;
-mod copy;
+mod own_work;
 mod reduce;
 mod state;
 mod transfer;

@@ -73,6 +73,10 @@ impl<R: Rule> Reducer for Kernel<R> {
         identity.map(|identity| cast_slice_mut(output).fill(Unaligned(identity))).is_some()
     }
 
+    fn needs_finish(&self) -> bool {
+        R::FINISHES
+    }
+
     fn finish(&self, data: &mut [u8], ranks: usize) {
         if R::FINISHES {
             finish(&self.0, cast_slice_mut(data), ranks);

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use allhands::{Buffer, Communicator, bf16, blocking, op};
+use allhands::{Buffer, Communicator, Parts, bf16, blocking, op};
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Pod;
 
@@ -42,6 +42,8 @@ impl<T: Number, O: op::Op<T> + Clone + 'static> Operator<T> for O {}
 struct Data<T> {
     input: Vec<T>,
     output: Vec<T>,
+    /// The output of the v-forms that receive from many.
+    parts: Parts<T>,
     /// The length of each rank's block. In the v-forms rank r's has r elements more.
     counts: Vec<usize>,
 }
@@ -49,7 +51,7 @@ struct Data<T> {
 /// Makes the call on either kind of communicator, with `await` after it for the async one.
 macro_rules! call {
     ($world:expr, $op:expr, $operator:expr, $data:expr, $root:expr $(, $wait:tt)?) => {{
-        let Data { input, output, counts } = $data;
+        let Data { input, output, parts, counts } = $data;
         match $op {
             Op::Barrier => $world.barrier()$(.$wait)??,
             Op::Bcast => $world.bcast(input, $root)$(.$wait)??,
@@ -63,10 +65,10 @@ macro_rules! call {
             Op::Scatter => $world.scatter(input, output, $root)$(.$wait)??,
             Op::Allgather => $world.allgather(input, output)$(.$wait)??,
             Op::Alltoall => $world.alltoall(input, output)$(.$wait)??,
-            Op::Gatherv => *output = $world.gatherv(input, $root)$(.$wait)??.into_vec(),
-            Op::Scatterv => *output = $world.scatterv(input, counts, $root)$(.$wait)??,
-            Op::Allgatherv => *output = $world.allgatherv(input)$(.$wait)??.into_vec(),
-            Op::Alltoallv => *output = $world.alltoallv(input, counts)$(.$wait)??.into_vec(),
+            Op::Gatherv => $world.gatherv_into(input, parts, $root)$(.$wait)??,
+            Op::Scatterv => $world.scatterv_into(input, counts, output, $root)$(.$wait)??,
+            Op::Allgatherv => $world.allgatherv_into(input, parts)$(.$wait)??,
+            Op::Alltoallv => $world.alltoallv_into(input, counts, parts)$(.$wait)??,
         }
     }};
 }
@@ -111,7 +113,12 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
                 .ok()
                 .with_context(|| format!("no memory for blocks of {bytes} bytes"))
         };
-        let data = Data { input: zeroed(inputs)?, output: zeroed(outputs)?, counts };
+        let data = Data {
+            input: zeroed(inputs)?,
+            output: zeroed(outputs)?,
+            parts: Parts::default(),
+            counts,
+        };
         let is_owned = matches!(interface, Interface::Request | Interface::Buffer);
         let lent = (is_owned && op == Op::Allgather).then(|| data.input[..].into());
         let buffer = match (interface, op) {
@@ -198,8 +205,10 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
     }
 
     pub(super) fn check(&self, call: usize, root: usize) -> Result<()> {
-        let (rank, size, Data { input, output, counts }) =
+        let (rank, size, Data { input, output, parts, counts }) =
             (self.world.rank(), self.world.size(), &self.data);
+        let (input, output) =
+            (&input[..], if parts.is_empty() { output } else { parts.as_slice() });
         let value = |rank| Self::value(rank, call);
         let own = |value| vec![(counts[rank], value)];
         let sum_below = |end| own((0..end).map(value).sum());

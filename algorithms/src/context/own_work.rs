@@ -1,0 +1,57 @@
+//! Passes over a buffer within one rank, in pieces so that no poll takes long.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use super::Context;
+use crate::{Reducer, Result};
+
+/// How much one poll goes through.
+const PIECE: usize = 64 << 10;
+
+impl Context<'_> {
+    /// Copies `from` into `to` a piece at a time, so that the transfers which are joined with this
+    /// keep moving.
+    ///
+    /// # Panics
+    /// If the two differ in length.
+    #[inline]
+    pub fn copy(self, mut from: &[u8], mut to: &mut [u8]) -> impl Future<Output = Result<()>> {
+        poll_fn(move |cx| {
+            if from.len() <= PIECE {
+                to.copy_from_slice(from);
+                return Poll::Ready(Ok(()));
+            }
+            let (piece, rest) = std::mem::take(&mut to).split_at_mut(PIECE);
+            piece.copy_from_slice(&from[..PIECE]);
+            (from, to) = (&from[PIECE..], rest);
+            self.carry_on(cx.waker())
+        })
+    }
+
+    /// Applies [`Reducer::finish`] to `data`, the combination of `ranks` contributions.
+    #[inline(always)]
+    pub fn finish(
+        self,
+        reducer: &dyn Reducer,
+        mut data: &mut [u8],
+        ranks: usize,
+    ) -> impl Future<Output = Result<()>> {
+        poll_fn(move |cx| {
+            if !reducer.needs_finish() {
+                return Poll::Ready(Ok(()));
+            }
+            let length = PIECE.next_multiple_of(reducer.width()).min(data.len());
+            let piece;
+            (piece, data) = std::mem::take(&mut data).split_at_mut(length);
+            reducer.finish(piece, ranks);
+            if data.is_empty() { Poll::Ready(Ok(())) } else { self.carry_on(cx.waker()) }
+        })
+    }
+
+    fn carry_on(self, waker: &Waker) -> Poll<Result<()>> {
+        self.state.stir();
+        self.state.branch(waker).inspect(|waker| waker.wake_by_ref());
+        Poll::Pending
+    }
+}
