@@ -48,8 +48,10 @@ fn a_frozen_rank_is_late_but_not_lost() {
             }
         };
         if world.rank() != 2 {
-            assert_eq!(late_ranks(failure), [2]);
+            // A rank that has timed out first is by then late for the next call.
+            assert!(late_ranks(failure).contains(&2));
             println!("timed out");
+            wait_to_be_told();
         }
         assert!(world.with_timeout(crate::support::DEADLINE).agree(true).await.unwrap());
         checked_sum(&world, 9000).await.unwrap();
@@ -61,6 +63,7 @@ fn a_frozen_rank_is_late_but_not_lost() {
         job.signal(2, Signal::STOP);
         [0, 1, 3].into_iter().for_each(|rank| drop(job.expect_line(rank, "timed out")));
         job.signal(2, Signal::CONT);
+        job.tell_all("go on");
         job.succeed();
     }
 }
@@ -105,6 +108,22 @@ async fn a_call_that_is_never_polled_times_out_its_peers_after_half_an_hour() {
             _ => {
                 assert_eq!(late_ranks(call.await), [1]);
                 assert_eq!(began.elapsed().as_secs(), 30 * 60);
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rank_that_is_held_up_in_an_earlier_call_is_not_named() {
+    in_process(3, |world| async move {
+        let (rank, signature) = (world.rank(), allhands::Signature::custom("pass on"));
+        match rank {
+            0 => tokio::time::sleep(2 * TIMEOUT).await,
+            1 => drop(world.collective(signature, async |ctx| ctx.recv(0, &mut [0]).await).await),
+            _ => {
+                world.collective(signature, async |_| Ok(())).await.unwrap();
+                assert_eq!(late_ranks(world.with_timeout(TIMEOUT).barrier().await), [0]);
             }
         }
     })

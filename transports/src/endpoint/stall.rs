@@ -102,6 +102,13 @@ impl Call {
         late
     }
 
+    /// The late ranks other than `own`, or `None` if it is not for them that the call stands still.
+    fn held_up_by(&self, own: Rank) -> Option<Vec<Rank>> {
+        let is_neglected = self.stall().is_some_and(|stall| stall.is_neglected);
+        let others = || self.late().into_iter().filter(|&rank| rank != own).collect();
+        (!self.waits.is_empty() && !is_neglected).then(others)
+    }
+
     fn awaited_peers(&self) -> Vec<Rank> {
         let mut peers: Vec<Rank> = self.waits.iter().map(|wait| wait.route.peer).collect();
         peers.sort_unstable();
@@ -225,7 +232,7 @@ impl Endpoint {
     pub(super) fn handle_stall(&mut self, from: Rank, header: &Header) {
         let late = match self.orders.standing(header.call) {
             Standing::Over => return self.handle_late(from, header),
-            Standing::Ahead => vec![self.rank],
+            Standing::Ahead => self.excuse(header.call),
             Standing::Known(key) => {
                 self.check_tag(key, from, header.tag);
                 let call = &self.calls[key.0];
@@ -233,15 +240,18 @@ impl Endpoint {
                 if let Some(fault) = call.fatal().cloned() {
                     return self.post_control(from, call.id, Tag::default(), Kind::Abort, &fault);
                 }
-                // A call that nobody polls is as late as one that was not made.
-                if call.waits.is_empty() || call.stall().is_some_and(|stall| stall.is_neglected) {
-                    vec![self.rank]
-                } else {
-                    call.late().into_iter().filter(|&rank| rank != self.rank).collect()
-                }
+                call.held_up_by(self.rank).unwrap_or_else(|| self.excuse(header.call))
             }
         };
         self.post_control(from, header.call, Tag::default(), Kind::Status, &late);
+    }
+
+    /// Who is late for a call that this rank has not made or is not polling: those that hold up its
+    /// oldest call of that order, if any do, and else this rank.
+    fn excuse(&self, call: CallId) -> Vec<Rank> {
+        let oldest = self.orders.get(call.context).and_then(|(_, order)| order.calls.front());
+        let late = oldest.and_then(|&(_, key)| self.calls[key.0].held_up_by(self.rank));
+        late.filter(|late| !late.is_empty()).unwrap_or_else(|| vec![self.rank])
     }
 
     pub(super) fn handle_status(&mut self, from: Rank, call: CallId, late: Vec<Rank>) {
