@@ -12,8 +12,8 @@ use crate::{checked_sum, setting};
 
 const SIZE: usize = 4;
 const SAMPLES: u32 = 10;
-/// Room for the endpoint's bounded memories of closed orders and failed calls to fill up.
-const GROWTH_KIB: usize = 6 << 10;
+/// Room for the allocator's slack.
+const GROWTH_KIB: usize = 1536;
 
 /// One piece of work, which every rank draws alike from `random`.
 async fn work(world: &Communicator, random: &mut Rng) -> Result<()> {
@@ -36,6 +36,13 @@ async fn work(world: &Communicator, random: &mut Rng) -> Result<()> {
     Ok(())
 }
 
+/// Fills the endpoint's bounded memories of closed orders and failed calls, which would otherwise
+/// grow for most of the run and could hide a leak.
+async fn warm_up(world: &Communicator) {
+    let alone = world.split(world.rank(), 0).await.unwrap();
+    (0..250_000).for_each(|key| drop(alone.keyed(key).barrier()));
+}
+
 /// This process's resident KiB, apart from what it shares, and its open descriptors.
 fn usage() -> [usize; 2] {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -48,6 +55,7 @@ fn usage() -> [usize; 2] {
 fn on_demand_memory_and_descriptors_stay_flat() {
     let period = Duration::from_secs(setting("ALLHANDS_TEST_SECONDS", 600)) / SAMPLES;
     let program = Program::new(async |world| {
+        warm_up(&world).await;
         let (mut random, mut calls) = (Rng::with_seed(1), 0);
         for _ in 0..SAMPLES {
             let began = Instant::now();
