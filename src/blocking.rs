@@ -118,6 +118,7 @@ impl Communicator {
         forwards fn with_timeout[](timeout: Duration) -> Self;
         forwards fn with_deadline[](deadline: Instant) -> Self;
         forwards fn keyed[](key: impl std::hash::Hash) -> Self;
+        forwards fn stats[]() -> crate::Stats;
 
         blocks fn dup[]() -> Result<Self>;
         blocks fn split[](color: usize, key: usize) -> Result<Self>;
@@ -152,10 +153,14 @@ impl Communicator {
         blocks fn shrink[]() -> Result<Self>;
         blocks fn lost[]() -> Result<Vec<usize>>;
 
+        blocks fn allreduce_with[T: crate::Value](value: T, merge: impl FnMut(T, T) -> T + Send) -> Result<T>;
+        blocks fn reduce_with[T: crate::Value](value: T, merge: impl FnMut(T, T) -> T + Send, root: usize) -> Result<Option<T>>;
+        blocks fn bcast_value[T: crate::Value](value: &mut T, root: usize) -> Result<()>;
+
         blocks fn send[T: Element](data: &[T], peer: usize, tag: u64) -> Result<()>;
         blocks fn recv[T: Element](data: &mut [T], peer: usize, tag: u64) -> Result<()>;
         blocks fn recv_any[T: Element](tag: u64) -> Result<(usize, Vec<T>)>;
-        blocks fn sendrecv[T: Element](outgoing: &[T], to: usize, incoming: &mut [T], from: usize, tag: u64) -> Result<()>;
+        blocks fn sendrecv[T: Element](outgoing: &[T], to: impl Into<Option<usize>>, incoming: &mut [T], from: impl Into<Option<usize>>, tag: u64) -> Result<()>;
 
         forwards fn alloc[T: bytemuck::Pod](count: usize) -> Result<crate::Buffer<T>>;
         forwards fn ibarrier[]() -> Request<()>;

@@ -37,6 +37,7 @@ pub mod openshmem;
 mod parts;
 mod recovery;
 mod request;
+mod stats;
 pub mod testing;
 mod warn;
 
@@ -46,11 +47,13 @@ pub use allhands_algorithms::{
 pub use allhands_transports::{Buffer, LinkKind};
 pub use bootstrap::Bootstrap;
 pub use call::Collective;
+pub use collectives::{MAX_VALUE_BYTES, Value};
 pub use communicator::Communicator;
 pub use config::Config;
 pub use connect::init;
 pub use parts::{MixedParts, Parts, PartsIter};
 pub use request::Request;
+pub use stats::{PeerStats, Stats};
 
 /// What collectives are written on, for use with [`Communicator::collective`].
 pub mod primitives {

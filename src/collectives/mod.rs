@@ -12,6 +12,7 @@ mod reduce_scatter;
 mod reduction;
 mod scan;
 mod scattering;
+mod values;
 
 use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature};
 
@@ -20,6 +21,7 @@ pub(crate) use self::broadcast::{bcast, bcast_signature};
 pub(crate) use self::gathering::{allgather, allgather_into_front, allgather_signature};
 pub(crate) use self::output::{Arrivals, Output};
 pub(crate) use self::reduction::{allreduce, reduction_signature};
+pub use self::values::{MAX_VALUE_BYTES, Value};
 use crate::{Collective, Communicator, Error, Result};
 
 impl Communicator {

@@ -7,7 +7,7 @@ mod send;
 use futures::TryFutureExt;
 use futures::future::try_join;
 
-use crate::{Collective, Communicator, Element};
+use crate::{Collective, Communicator, Element, Result};
 
 impl Communicator {
     /// Sends `data` to `peer`, for its [`recv`](Self::recv) or [`recv_any`](Self::recv_any) with the
@@ -84,7 +84,8 @@ impl Communicator {
         Collective::new(self.start_recv_any(tag))
     }
 
-    /// Sends `outgoing` to `to` while receiving `incoming` from `from`, both with this `tag`.
+    /// Sends `outgoing` to `to` while receiving `incoming` from `from`, both with this `tag`. A peer
+    /// of `None` leaves out that half, as at the edge of a grid.
     ///
     /// ```
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
@@ -104,13 +105,20 @@ impl Communicator {
     pub fn sendrecv<'a, T: Element>(
         &self,
         outgoing: &'a [T],
-        to: usize,
+        to: impl Into<Option<usize>>,
         incoming: &'a mut [T],
-        from: usize,
+        from: impl Into<Option<usize>>,
         tag: u64,
     ) -> Collective<'a> {
-        let (send, recv) =
-            (self.start_send(outgoing, to, tag), self.start_recv(incoming, from, tag));
-        Collective::new(try_join(send, recv).map_ok(drop))
+        let send = to.into().map(|to| self.start_send(outgoing, to, tag));
+        let recv = from.into().map(|from| self.start_recv(incoming, from, tag));
+        Collective::new(try_join(if_any(send), if_any(recv)).map_ok(drop))
+    }
+}
+
+async fn if_any(half: Option<impl Future<Output = Result<()>>>) -> Result<()> {
+    match half {
+        Some(half) => half.await,
+        None => Ok(()),
     }
 }
