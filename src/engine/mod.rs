@@ -5,7 +5,7 @@ mod host;
 mod signals;
 mod task;
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -98,7 +98,7 @@ impl Engine {
             wait()
         } else if self.runtime().runtime_flavor() != RuntimeFlavor::CurrentThread {
             if is_inside() { tokio::task::block_in_place(wait) } else { wait() }
-        } else if is_inside() && *self.thread.lock() == Some(thread::current().id()) {
+        } else if self.needs_this_thread(is_inside()) {
             Err(Error::invalid(
                 "a blocking call on this thread would stop the progress engine that runs on it: \
                  use the async method, or `tokio::task::spawn_blocking`",
@@ -106,6 +106,18 @@ impl Engine {
         } else {
             wait()
         }
+    }
+
+    /// Whether the engine's one-thread runtime runs only when this thread drives it.
+    fn needs_this_thread(&self, is_inside: bool) -> bool {
+        let ran_here = *self.thread.lock() == Some(thread::current().id());
+        if is_inside == ran_here {
+            return ran_here;
+        }
+        // Such a runtime can change threads, or have none, so only trying it tells.
+        let (ran, has_run) = mpsc::channel();
+        self.runtime().spawn(async move { ran.send(()) });
+        has_run.recv_timeout(self.lost_after) == Err(mpsc::RecvTimeoutError::Timeout)
     }
 
     /// Drops the links as a killed process would.
