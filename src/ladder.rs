@@ -106,6 +106,8 @@ struct Rung {
     /// When the last poll paused it.
     paused: Option<Instant>,
     is_fresh: bool,
+    /// It has followed a watcher, and nothing has come of that.
+    has_followed: bool,
 }
 
 /// How long one poll has worked.
@@ -134,12 +136,17 @@ impl Rung {
     fn decide(&mut self, found: Sweep, slice: &mut Slice, poller: Poller) -> Option<Pause> {
         match found {
             Sweep::Again | Sweep::Helped => {
-                self.idle = None;
+                (self.idle, self.has_followed) = (None, false);
                 let gives_way = found == Sweep::Helped && poller == Poller::Executor;
                 (slice.is_over(self.pace) || gives_way).then_some(Pause::Yield)
             }
             _ if self.pace == Pace::Park => Some(Pause::Sleep),
-            Sweep::Watched if poller == Poller::Executor => Some(Pause::Follow),
+            // A follower that is polled for no reason of its own may share a task with the watcher,
+            // as in `select!`, and that task need not poll the watcher again.
+            Sweep::Watched if poller == Poller::Executor && !self.has_followed => {
+                self.has_followed = true;
+                Some(Pause::Follow)
+            }
             _ => {
                 let now = Instant::now();
                 let (since, sweeps) = self.idle.get_or_insert((now, 0));
@@ -148,7 +155,8 @@ impl Rung {
                 if idle >= WAKEFUL && *sweeps >= WAKEFUL_SWEEPS {
                     Some(Pause::Sleep)
                 } else {
-                    (idle >= SPIN || found == Sweep::Shared).then_some(Pause::Yield)
+                    let is_shared = found == Sweep::Shared || self.has_followed;
+                    (idle >= SPIN || is_shared).then_some(Pause::Yield)
                 }
             }
         }
@@ -189,7 +197,7 @@ impl<'a, F> Ladder<'a, F> {
             algorithm,
             call,
             span,
-            rung: Rung { pace, idle: None, paused: None, is_fresh: true },
+            rung: Rung { pace, idle: None, paused: None, is_fresh: true, has_followed: false },
         }
     }
 }
@@ -244,7 +252,12 @@ fn wait(
             rung.decide(found, slice, poller)
         });
         // The peer may be waiting for this very core, whatever start-up concluded.
-        if matches!(found, Sweep::Quiet | Sweep::Shared)
+        // A watcher first lets this thread's other calls have their turn.
+        let is_idle = match found {
+            Sweep::Shared => rung.idle.is_some_and(|(_, sweeps)| sweeps > 1),
+            found => found == Sweep::Quiet,
+        };
+        if is_idle
             && (pause == Some(Pause::Yield) || (pause.is_none() && rung.pace == Pace::Crowded))
         {
             std::thread::yield_now();

@@ -381,6 +381,13 @@ impl Peers {
             .filter(move |peer| peer.outbox.len() > limit)
     }
 
+    pub(super) fn shrink(&mut self) {
+        for peer in self.all.iter_mut().flatten() {
+            peer.outbox.shrink_to_fit();
+            peer.senders.shrink_to_fit();
+        }
+    }
+
     pub(super) fn loss(&self, rank: Rank) -> Option<&Fault> {
         self.all.get(rank)?.as_ref().map_or(self.left.as_ref(), |peer| peer.loss.as_ref())
     }

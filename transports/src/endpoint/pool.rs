@@ -66,6 +66,8 @@ impl Calls {
         self.entries.shrink_to_fit();
         self.free.retain(|key| key.0 < end);
         self.free.shrink_to_fit();
+        // The lowest are used first from now on, so that the next attempt gets further.
+        self.free.sort_unstable_by_key(|key| std::cmp::Reverse(key.0));
     }
 }
 

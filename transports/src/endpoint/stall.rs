@@ -137,10 +137,16 @@ impl Endpoint {
             self.prune_outboxes();
         } else if !self.calls.is_empty() {
             review.note(Some(now));
-        } else {
+        }
+        if start > 0
+            && !review.unfinished
+            && self.calls.len().max(self.orders.slab.len()) < end / 16
+        {
             // A burst of calls is over, and its room can go.
             self.calls.shrink_to_fit();
             self.orders.shrink();
+            self.peers.shrink();
+            self.waiting.shrink();
         }
         review
     }

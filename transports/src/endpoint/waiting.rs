@@ -12,6 +12,9 @@ use super::call::{Call, CallKey, Role};
 use super::dispatch::Drainer;
 use crate::Fault;
 
+/// With more calls awake than this, the time that one would spend spinning is better spent on the rest.
+const MANY_CALLS: usize = 32;
+
 /// The waker of a transfer that a combinator polls only when woken. It is `None` for one that is
 /// polled whenever its call is.
 pub type Branch<'a> = Option<&'a Waker>;
@@ -38,7 +41,7 @@ pub enum Sweep {
     Watched,
     /// Nothing for this call yet, but the links were not quiet.
     Helped,
-    /// Nothing for anyone, and this call is now the followers' watcher.
+    /// Nothing for anyone, and this call is now the watcher for others.
     Shared,
     /// Nothing for anyone.
     Quiet,
@@ -81,6 +84,10 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
+    pub(super) fn shrink(&mut self) {
+        self.followers.shrink_to_fit();
+    }
+
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleepers > 0
@@ -170,11 +177,11 @@ impl Endpoint {
                 self.woken.extend(call.wakers.drain(..));
             }
             Sweep::Again
-        } else if more || !self.woken.is_empty() {
-            Sweep::Helped
         } else if self.waiting.watcher.is_some() {
             Sweep::Watched
-        } else if for_followers {
+        } else if more || !self.woken.is_empty() {
+            Sweep::Helped
+        } else if for_followers || self.calls.len() > MANY_CALLS + self.waiting.sleepers {
             Sweep::Shared
         } else {
             Sweep::Quiet
