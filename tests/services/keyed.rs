@@ -11,7 +11,7 @@ use crate::support::Program;
 use crate::{assert_invalid, passes, ranks};
 
 /// Has `count` keyed allreduces in flight, started in a different order on each rank.
-async fn scrambled(world: Communicator, count: usize) -> Result<()> {
+pub(crate) async fn scrambled(world: Communicator, count: usize) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
     let mut tasks = JoinSet::new();
     for at in 0..count {

@@ -1,8 +1,18 @@
 //! What an async service needs: keys, serde values, its own runtime, and a view of what goes on.
 
+#[path = "../../examples/service/index.rs"]
+mod index;
 mod keyed;
+#[path = "../../examples/service/load.rs"]
+mod load;
+mod memory;
+mod observability;
+mod runtimes;
+#[path = "../../examples/service/shard.rs"]
+mod shard;
 #[path = "../support/mod.rs"]
 mod support;
+mod values;
 
 use allhands::Communicator;
 use allhands::testing::Job;
