@@ -72,7 +72,6 @@ fn a_hundred_thousand_keys_in_flight_are_right_and_leave_little() {
         let _idle = world.recv_any::<u8>(0);
         keyed::scrambled(world.clone(), 100_000).await.unwrap();
         heap_settles_at(before + (8 << 20)).await;
-        world.barrier().await.unwrap();
     });
     program.job(4, "shm").start().succeed();
 }
