@@ -19,7 +19,7 @@ use tokio::time::sleep;
 const SCENARIOS: [(&str, usize); 4] =
     [("keyed", 2), ("scaling", 4), ("fairness", 2), ("messages", 2)];
 /// Each figure is the median of this many rounds.
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const CALLS_PER_ROUND: usize = 100_000;
 
 #[tokio::main(flavor = "current_thread")]
@@ -48,7 +48,7 @@ async fn measure(scenario: &str) -> Result<()> {
     let world = Config::new().executor(Handle::current()).connect().await?;
     report(&world, format!("{scenario}, on {} ranks", world.size()));
     match scenario {
-        "keyed" => keyed_costs(&world, &[1, 1000]).await?,
+        "keyed" => keyed_costs(&world, &[1000]).await?,
         "scaling" => keyed_costs(&world, &[1000, 100_000]).await?,
         "fairness" => fairness(&world).await?,
         "messages" => message_costs(&world).await?,

@@ -75,6 +75,8 @@ pub enum Kind {
     Letter,
     /// Announces a point-to-point message that moves as a call of its own.
     Notice,
+    /// A whole tiny message that needs no credit, since its sender waits for one in return.
+    Swap,
 }
 
 impl Kind {
@@ -89,11 +91,17 @@ impl Kind {
     pub(crate) fn is_transfer(self) -> bool {
         matches!(
             self,
-            Self::Eager | Self::Offer | Self::Ready | Self::Chunk | Self::Answer | Self::Answered
+            Self::Eager
+                | Self::Swap
+                | Self::Offer
+                | Self::Ready
+                | Self::Chunk
+                | Self::Answer
+                | Self::Answered
         )
     }
 
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Eager,
         Self::Offer,
         Self::Ready,
@@ -106,6 +114,7 @@ impl Kind {
         Self::Abort,
         Self::Letter,
         Self::Notice,
+        Self::Swap,
     ];
 }
 

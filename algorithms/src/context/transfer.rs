@@ -141,7 +141,7 @@ impl<'a> Context<'a> {
         mut merge: impl FnMut(&mut [u8], usize, &[u8]),
     ) -> impl Future<Output = Result<()>> {
         let (mut sending, mut receiving) = (self.sending(peer), self.receiving(peer, data.len()));
-        sending.end.always_copy();
+        sending.end.mark_as_swap();
         let (mut sent, mut received) = (false, false);
         poll_fn(move |cx| {
             sent = sent || sending.poll_send(cx.waker(), data)?.is_ready();

@@ -32,7 +32,7 @@ impl Endpoint {
         {
             return false;
         }
-        progress.send_eagerly(call, peer, data);
+        progress.send_whole(call, peer, Kind::Eager, data);
         peer.flush();
         peer.is_clear()
     }

@@ -95,6 +95,7 @@ impl Endpoint {
                 self.deliver_mail(arrival)?;
             }
             Kind::Eager
+            | Kind::Swap
             | Kind::Offer
             | Kind::Ready
             | Kind::Chunk

@@ -16,6 +16,9 @@ const ROLL_CALL_RANKS: usize = 64;
 /// The most calls looked at, and questions asked, in one review.
 const REVIEW_CALLS: usize = 4096;
 const REVIEW_QUESTIONS: usize = 128;
+/// Fewer are asked where one review cannot cover all calls. Reviews then follow each other closely,
+/// and most calls are merely queued, which questions would only make worse.
+const CROWDED_QUESTIONS: usize = 8;
 
 pub(super) struct Stall {
     since: Instant,
@@ -71,7 +74,7 @@ pub struct Review {
     pub unfinished: bool,
     /// Calls to warn about. Each is reported once.
     pub stalled: Vec<Stalled>,
-    questions: usize,
+    questions_left: usize,
 }
 
 impl Review {
@@ -123,6 +126,8 @@ impl Endpoint {
         let mut review = Review::default();
         let start = self.review_cursor;
         let end = self.calls.capacity().max(self.orders.slab.capacity());
+        let is_crowded = self.calls.len() > REVIEW_CALLS;
+        review.questions_left = if is_crowded { CROWDED_QUESTIONS } else { REVIEW_QUESTIONS };
         for at in start..end.min(start + REVIEW_CALLS) {
             if self.calls.get(at).is_some_and(|call| call.begun && call.fatal().is_none()) {
                 self.review_call(CallKey(at), now, &mut review);
@@ -174,7 +179,7 @@ impl Endpoint {
         }
         let warn =
             can_stall && waited >= patience.warning && !std::mem::replace(&mut stall.warned, true);
-        let ask = now >= stall.next_question && review.questions < REVIEW_QUESTIONS;
+        let ask = now >= stall.next_question && review.questions_left > 0;
         if ask {
             stall.next_question = now + (waited / 2).clamp(FIRST_QUESTION, QUESTION_CAP);
         }
@@ -192,7 +197,8 @@ impl Endpoint {
         if ask && can_stall && self.calls[key.0].role == Role::Shared {
             let half_way =
                 limit.is_some_and(|limit| waited >= limit.saturating_duration_since(now) / 2);
-            review.questions += self.ask_peers(key, now, waited >= ROLL_CALL_AFTER || half_way);
+            let asked = self.ask_peers(key, now, waited >= ROLL_CALL_AFTER || half_way);
+            review.questions_left = review.questions_left.saturating_sub(asked);
         }
     }
 

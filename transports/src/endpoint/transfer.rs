@@ -25,8 +25,8 @@ pub struct Progress {
     pub(super) ticket: Option<u32>,
     /// The peer may know of the transfer, so it cannot be dropped unnoticed.
     pub(super) opened: bool,
-    /// Its bytes may be overwritten as soon as they are sent, so no link can use them in place.
-    copies: bool,
+    /// A reply is awaited, and may overwrite the bytes once sent, so no link can use them in place.
+    is_swap: bool,
     /// Bytes sent or received.
     done: usize,
     granted: Option<usize>,
@@ -43,7 +43,7 @@ impl Progress {
             route,
             ticket: None,
             opened: false,
-            copies: false,
+            is_swap: false,
             done: 0,
             granted: None,
             receipt,
@@ -51,10 +51,10 @@ impl Progress {
         }
     }
 
-    /// Posts a whole message that has been paid for.
+    /// Posts a whole message, as a `Swap` or as an `Eager` that has been paid for.
     #[inline]
-    pub(super) fn send_eagerly(&mut self, call: &mut Call, peer: &mut Peer, data: &[u8]) {
-        self.post(call, peer, Kind::Eager, data);
+    pub(super) fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
+        self.post(call, peer, kind, data);
         (self.done, self.granted) = (data.len(), Some(data.len()));
         (self.opened, call.moved) = (true, true);
         peer.traffic.messages += 1;
@@ -62,7 +62,7 @@ impl Progress {
 
     #[inline]
     fn post(&mut self, call: &Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
-        let regions = if self.copies { &[][..] } else { &call.regions };
+        let regions = if self.is_swap { &[][..] } else { &call.regions };
         self.receipt = peer.post_from(regions, &call.header(self.route.step, kind), data);
         peer.traffic.sent += data.len() as u64;
     }
@@ -88,10 +88,11 @@ impl Sending {
         }
     }
 
-    /// Makes it safe to overwrite the bytes that have been [`sent`](Self::sent).
+    /// Says that the call waits for as long a message in return, which may overwrite the bytes that
+    /// have been [`sent`](Self::sent).
     #[inline]
-    pub fn always_copy(&mut self) {
-        self.progress.copies = true;
+    pub fn mark_as_swap(&mut self) {
+        self.progress.is_swap = true;
     }
 
     /// How many leading bytes have been sent.
@@ -205,7 +206,11 @@ impl Endpoint {
         let eager = data.len() <= self.peers.get(to).eager_limit && self.pay(key, to, data.len());
         let (peer, call) = (self.peers.get(to), &mut self.calls[key.0]);
         if eager {
-            return progress.send_eagerly(call, peer, data);
+            return progress.send_whole(call, peer, Kind::Eager, data);
+        }
+        // It costs the receiver hardly more than an offer would, and a call has only one out.
+        if progress.is_swap && data.len() <= Limits::GRAIN {
+            return progress.send_whole(call, peer, Kind::Swap, data);
         }
         peer.post(&call.header(step, Kind::Offer), &(data.len() as u64).to_le_bytes());
         peer.traffic.messages += 1;
@@ -287,8 +292,10 @@ impl Endpoint {
                             Err(Refusal::Length(offered))
                         };
                     }
-                    (Kind::Eager, false) if end != length => return Err(Refusal::Length(end)),
-                    (Kind::Eager, false) => {}
+                    (Kind::Eager | Kind::Swap, false) if end != length => {
+                        return Err(Refusal::Length(end));
+                    }
+                    (Kind::Eager | Kind::Swap, false) => {}
                     (Kind::Chunk, true)
                         if end == granted
                             || (end < granted && end.is_multiple_of(Limits::GRAIN)) => {}
@@ -397,7 +404,7 @@ impl Endpoint {
             Ok(_) => {
                 let call = &mut self.calls[key.0];
                 (call.stirred, call.moved) = (true, true);
-                if matches!(kind, Kind::Eager | Kind::Chunk) {
+                if matches!(kind, Kind::Eager | Kind::Swap | Kind::Chunk) {
                     self.peers.get(route.peer).traffic.received += bytes as u64;
                 }
                 if matches!(verdict, Ok(Verdict::Answered)) {
