@@ -40,7 +40,9 @@ macro_rules! algorithm {
 pub static ALGORITHMS: &[Algorithm] = &[
     algorithm!(Barrier, barrier::hypercube, always),
     algorithm!(Barrier, barrier::dissemination, always),
+    algorithm!(Barrier, barrier::direct, always),
     algorithm!(Bcast, bcast::knomial, always),
+    algorithm!(Bcast, bcast::direct, always),
     algorithm!(Bcast, bcast::pipelined_tree, always),
     algorithm!(Bcast, bcast::scatter_allgather, always),
     algorithm!(Reduce, reduce::knomial, always),
@@ -50,6 +52,8 @@ pub static ALGORITHMS: &[Algorithm] = &[
     algorithm!(Allreduce, allreduce::reduce_scatter_allgather, always),
     algorithm!(Allreduce, allreduce::ring, commutative),
     algorithm!(Allreduce, allreduce::tree, always),
+    algorithm!(Allreduce, allreduce::direct, compact),
+    algorithm!(Allreduce, allreduce::direct_shares, always),
     algorithm!(ReduceScatter, reduce_scatter::direct, always),
     algorithm!(ReduceScatter, reduce_scatter::ring, commutative),
     algorithm!(ReduceScatter, reduce_scatter::circulant, commutative),

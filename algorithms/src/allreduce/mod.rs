@@ -1,10 +1,14 @@
 //! Allreduce algorithms.
 
+mod direct;
+mod direct_shares;
 mod recursive_doubling;
 mod reduce_scatter_allgather;
 mod ring;
 mod tree;
 
+pub use direct::direct;
+pub use direct_shares::direct_shares;
 pub use recursive_doubling::recursive_doubling;
 pub use reduce_scatter_allgather::reduce_scatter_allgather;
 pub use ring::ring;

@@ -1,9 +1,11 @@
 //! Broadcast algorithms.
 
+mod direct;
 mod knomial;
 mod pipelined_tree;
 mod scatter_allgather;
 
+pub use direct::direct;
 pub use knomial::knomial;
 pub use pipelined_tree::pipelined_tree;
 pub use scatter_allgather::scatter_allgather;
