@@ -22,17 +22,19 @@ fn formula(algorithm: &Algorithm, p: usize) -> (usize, usize) {
     match (algorithm.kind, algorithm.name) {
         (Barrier, "hypercube") => (2 * dimensions, 0),
         (Barrier, "dissemination") => (log, 0),
+        (Barrier, "direct") => (1, 0),
         (Bcast | Reduce, "knomial") => (log.div_ceil(2), p - 1),
         (Bcast | Reduce, "pipelined_tree") => (log, p - 1),
         (Bcast, "scatter_allgather") => (log + p - 1, p - 1),
-        (Reduce | Gather | Scatter, "direct") => (1, p - 1),
+        (Bcast | Reduce | Gather | Scatter, "direct") => (1, p - 1),
         (Allreduce, "recursive_doubling") => {
             (dimensions + folding, corners * dimensions + 2 * extras)
         }
         (Allreduce, "reduce_scatter_allgather") => (2 * dimensions + folding, 2 * (p - 1)),
         (Allreduce, "ring") => (2 * (p - 1), 2 * (p - 1)),
         (Allreduce, "tree") => (2 * log - 1, 2 * (p - 1)),
-        (ReduceScatter | Allgather | Alltoall, "direct") => (1, p * (p - 1)),
+        (Allreduce, "direct_shares") => (2, 2 * (p - 1)),
+        (Allreduce | ReduceScatter | Allgather | Alltoall, "direct") => (1, p * (p - 1)),
         (ReduceScatter | Allgather, "ring") | (Alltoall, "pairwise") => (p - 1, p * (p - 1)),
         (ReduceScatter, "circulant") | (Allgather, "bruck") => (log, p * (p - 1)),
         (Alltoall, "bruck") => (log, p * ones),
@@ -96,8 +98,8 @@ async fn rounds_and_bytes_follow_the_formulas() {
 #[tokio::test(start_paused = true)]
 async fn two_ranks_send_each_other_one_message_however_long() {
     let ranks = ranks_by_rounds(2).await;
-    // These two cut the buffer up whatever the number of ranks.
-    let cuts = ["bcast:scatter_allgather", "allreduce:ring"];
+    // These cut the buffer up whatever the number of ranks.
+    let cuts = ["bcast:scatter_allgather", "allreduce:ring", "allreduce:direct_shares"];
     for algorithm in ALGORITHMS.iter().filter(|row| !cuts.contains(&&*format!("{row:?}"))) {
         let [_, messages, _] = cost(&ranks, algorithm, 1 << 20).await;
         assert!(messages <= 2, "{algorithm:?} sent {messages} messages");
