@@ -39,15 +39,20 @@ impl Region {
 
     /// The offsets of `bytes`, if they lie within the region.
     pub(crate) fn locate(&self, bytes: &[u8]) -> Option<Range<usize>> {
-        let start = bytes.as_ptr().addr().checked_sub(self.map.as_ptr().addr())?;
-        (start + bytes.len() <= self.map.len()).then_some(start..start + bytes.len())
+        self.offsets(bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len())
+    }
+
+    /// The offsets of `addresses`, if they lie within the region.
+    pub(crate) fn offsets(&self, addresses: Range<usize>) -> Option<Range<usize>> {
+        let start = addresses.start.checked_sub(self.map.as_ptr().addr())?;
+        (start + addresses.len() <= self.map.len()).then_some(start..start + addresses.len())
     }
 }
 
 /// A fixed-length slice that requests move without copying.
 ///
 /// While a request owns a buffer, ranks of the same host reduce straight from it, and an RDMA device
-/// sends straight from it. At any other time it is an ordinary `[T]`. Making one takes a descriptor
+/// reads and writes it. At any other time it is an ordinary `[T]`. Making one takes a descriptor
 /// and several system calls, and a peer maps it on first use, so keep it for many calls. A forked
 /// child shares its contents instead of getting a copy.
 pub struct Buffer<T> {

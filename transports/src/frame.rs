@@ -55,10 +55,12 @@ pub enum Kind {
     Eager,
     /// Announces a message that waits for `Ready`.
     Offer,
-    /// Lets the sender of a message go on up to a given byte.
+    /// Lets the sender of a message go on up to a given byte, and may say where it is to land.
     Ready,
     /// A piece of a message that `Ready` allowed.
     Chunk,
+    /// Says that the next piece, of this many bytes, is already in the receiver's buffer.
+    Placed,
     /// What the receiver made of a `Chunk`, on its way back.
     Answer,
     /// Says that this many more bytes have been answered in the sender's own buffer.
@@ -96,16 +98,18 @@ impl Kind {
                 | Self::Offer
                 | Self::Ready
                 | Self::Chunk
+                | Self::Placed
                 | Self::Answer
                 | Self::Answered
         )
     }
 
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Eager,
         Self::Offer,
         Self::Ready,
         Self::Chunk,
+        Self::Placed,
         Self::Answer,
         Self::Answered,
         Self::Credit,

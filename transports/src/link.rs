@@ -64,6 +64,15 @@ impl Limits {
     pub const CONTROL: usize = 4096;
 }
 
+/// A place in a [`Region`] of the rank that receives a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Landing {
+    /// The region's [`id`](Region::id) on that rank.
+    pub region: u64,
+    /// How many bytes into it the place is.
+    pub offset: u64,
+}
+
 /// An ordered, reliable stream of frames to and from one peer.
 ///
 /// No method blocks, and the link is consistent whenever one returns. A failure to send is not
@@ -85,6 +94,23 @@ pub trait Link: Send {
     /// frame is offered to `send` instead.
     fn send_from(&mut self, _header: &Header, _region: &Arc<Region>, _range: Range<usize>) -> bool {
         false
+    }
+
+    /// Readies `region` for the network card, if the link has one. After `true`, the peer may be given
+    /// a [`Landing`] in it, and `send_from` refuses it only as `send` would, for lack of room.
+    fn adopt(&mut self, _region: &Arc<Region>) -> bool {
+        false
+    }
+
+    /// As `send_from`, but the link may write the payload at `landing` and send `Placed` instead.
+    fn send_into(
+        &mut self,
+        header: &Header,
+        region: &Arc<Region>,
+        range: Range<usize>,
+        _landing: Landing,
+    ) -> bool {
+        self.send_from(header, region, range)
     }
 
     /// Pushes out what was held back, and returns whether all of it will now arrive with no further

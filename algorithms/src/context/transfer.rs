@@ -89,8 +89,11 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {
         let data: &mut [u8] = bytemuck::cast_slice_mut(data);
-        self.recv_with(peer, data.len(), move |at, piece| {
-            data[at..][..piece.len()].copy_from_slice(piece)
+        let (mut receiving, up_to) = (self.receiving(peer, data.len()), data.len());
+        receiving.end.land_in(data);
+        poll_fn(move |cx| {
+            let visit = |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
+            receiving.poll_receive(cx.waker(), Sink { visit, up_to, answers: false })
         })
     }
 

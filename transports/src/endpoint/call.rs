@@ -37,7 +37,9 @@ impl Route {
     pub(super) fn carries(self, header: &Header) -> bool {
         header.step == self.step
             && match header.kind {
-                Kind::Eager | Kind::Swap | Kind::Offer | Kind::Chunk => !self.outgoing,
+                Kind::Eager | Kind::Swap | Kind::Offer | Kind::Chunk | Kind::Placed => {
+                    !self.outgoing
+                }
                 Kind::Ready | Kind::Answer | Kind::Answered => self.outgoing,
                 _ => false,
             }

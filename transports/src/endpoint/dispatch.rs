@@ -11,7 +11,7 @@ use super::order::{Closure, Standing};
 use super::peer::FRAME_OVERHEAD;
 use super::{Endpoint, MAX_SET_ASIDE};
 use crate::frame::violation;
-use crate::{CallId, Fault, Header, Kind, Limits, Rank, Tag};
+use crate::{CallId, Fault, Header, Kind, Landing, Limits, Rank, Tag};
 
 /// One drain copies about this much at most, so that the lock is held briefly.
 const DRAIN_BYTES: usize = 128 << 10;
@@ -99,6 +99,7 @@ impl Endpoint {
             | Kind::Offer
             | Kind::Ready
             | Kind::Chunk
+            | Kind::Placed
             | Kind::Answer
             | Kind::Answered => {
                 self.admit(&arrival)?;
@@ -249,6 +250,15 @@ impl Endpoint {
 pub(super) fn read_count(payload: &[u8]) -> io::Result<usize> {
     let count = payload.try_into().ok().map(u64::from_le_bytes);
     count.and_then(|count| count.try_into().ok()).ok_or_else(|| violation("a malformed count"))
+}
+
+/// Reads how far a `Ready` lets a message go, and where it may land.
+pub(super) fn read_grant(payload: &[u8]) -> io::Result<(usize, Option<Landing>)> {
+    let Ok(words) = bytemuck::try_pod_read_unaligned::<[u64; 3]>(payload) else {
+        return Ok((read_count(payload)?, None));
+    };
+    let [_, region, offset] = words.map(u64::from_le);
+    Ok((read_count(&payload[..size_of::<u64>()])?, Some(Landing { region, offset })))
 }
 
 pub(super) fn read_control<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {

@@ -10,6 +10,7 @@ mod handle;
 mod lock;
 mod mail;
 mod order;
+mod parcel;
 mod peer;
 mod pool;
 mod recent;

@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::call::CallKey;
+use super::parcel::{Loan, Parcel, Payload};
 use crate::frame::violation;
 use crate::local::LocalLink;
-use crate::{CallId, Fault, Header, Kind, Limits, Link, LinkKind, Rank, Region, Tag};
+use crate::{CallId, Fault, Header, Kind, Landing, Limits, Link, LinkKind, Rank, Region, Tag};
 
 /// What holding one frame costs its receiver beyond the payload.
 pub(super) const FRAME_OVERHEAD: usize = 256;
@@ -40,12 +42,6 @@ pub struct Traffic {
 /// Counts the frames posted to one peer, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Receipt(u64);
-
-struct Parcel {
-    receipt: Receipt,
-    header: Header,
-    payload: Bytes,
-}
 
 pub(super) struct Peer {
     pub(super) link: Option<Box<dyn Link>>,
@@ -125,23 +121,52 @@ impl Peer {
         regions: &[Arc<Region>],
         header: &Header,
         payload: &[u8],
+        landing: Option<Landing>,
     ) -> Receipt {
         if payload.len() > Limits::CONTROL
             && let Some((region, range)) =
                 regions.iter().find_map(|region| Some((region, region.locate(payload)?)))
-            && self.outbox.is_empty()
-            && self.link.as_mut().is_some_and(|link| link.send_from(header, region, range))
+            && self.lend(header, Loan { region: region.clone(), range, landing })
         {
-            self.posted.0 += 1;
             return self.posted;
         }
         self.post(header, payload)
     }
 
+    /// Posts a frame if the link takes it in place now, or is sure to once it has room.
+    fn lend(&mut self, header: &Header, loan: Loan) -> bool {
+        let Some(link) = &mut self.link else { return false };
+        let (receipt, is_adopted) = (Receipt(self.posted.0 + 1), link.adopt(&loan.region));
+        if !(self.outbox.is_empty() && loan.offer(&mut **link, header)) {
+            if !is_adopted {
+                return false;
+            }
+            self.outbox.push_back(Parcel {
+                receipt,
+                header: *header,
+                payload: Payload::Lent(loan),
+            });
+        }
+        self.posted = receipt;
+        true
+    }
+
+    /// Where the peer may write a message that is bound for `addresses`, if they lie in `regions`.
+    pub(super) fn landing(
+        &mut self,
+        regions: &[Arc<Region>],
+        addresses: Range<usize>,
+    ) -> Option<Landing> {
+        let locate = |region: &Arc<Region>| region.offsets(addresses.clone());
+        let (region, range) = regions.iter().find_map(|region| Some((region, locate(region)?)))?;
+        let landing = Landing { region: region.id(), offset: range.start as u64 };
+        self.link.as_mut()?.adopt(region).then_some(landing)
+    }
+
     #[cold]
     fn keep(&mut self, header: &Header, payload: &[u8]) {
         if self.loss.is_none() {
-            let payload = Bytes::copy_from_slice(payload);
+            let payload = Payload::Copied(Bytes::copy_from_slice(payload));
             self.outbox.push_back(Parcel { receipt: self.posted, header: *header, payload });
         }
     }
@@ -174,8 +199,7 @@ impl Peer {
     fn flush_outbox(&mut self) {
         let Some(link) = &mut self.link else { return };
         while self.departed != self.posted {
-            let mut sends = |next: &Parcel| link.send(&next.header, &next.payload);
-            while self.outbox.front().is_some_and(&mut sends) {
+            while self.outbox.front().is_some_and(|next| next.offer(&mut **link)) {
                 self.outbox.pop_front();
             }
             if !link.flush() {
@@ -184,7 +208,7 @@ impl Peer {
             let Some(next) = self.outbox.front() else { return self.departed = self.posted };
             self.departed = Receipt(next.receipt.0 - 1);
             // Flushing may have made room, and the link signals room only after a refusal.
-            if !link.send(&next.header, &next.payload) {
+            if !next.offer(&mut **link) {
                 return;
             }
             self.outbox.pop_front();
@@ -415,7 +439,7 @@ impl Parting {
     pub fn is_done(&mut self) -> bool {
         // The outbox holds nothing of a call that succeeded, so it gets one chance.
         for parcel in std::mem::take(&mut self.outbox) {
-            if !self.link.send(&parcel.header, &parcel.payload) {
+            if !parcel.offer(&mut *self.link) {
                 break;
             }
         }

@@ -6,11 +6,11 @@
 use std::task::Poll;
 
 use super::call::{Call, CallKey, Route, Wait};
-use super::dispatch::{Drainer, read_count};
+use super::dispatch::{Drainer, read_count, read_grant};
 use super::peer::{Peer, Receipt};
 use super::{Branch, Endpoint};
 use crate::frame::violation;
-use crate::{Fault, Kind, Limits, Rank};
+use crate::{Fault, Kind, Landing, Limits, Rank};
 
 /// What a rank grants over all of its receives, which bounds what it may have to set aside.
 const GRANT_BUDGET: usize = 4 << 20;
@@ -54,16 +54,23 @@ impl Progress {
     /// Posts a whole message, as a `Swap` or as an `Eager` that has been paid for.
     #[inline]
     pub(super) fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
-        self.post(call, peer, kind, data);
+        self.post(call, peer, kind, data, None);
         (self.done, self.granted) = (data.len(), Some(data.len()));
         (self.opened, call.moved) = (true, true);
         peer.traffic.messages += 1;
     }
 
     #[inline]
-    fn post(&mut self, call: &Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
+    fn post(
+        &mut self,
+        call: &Call,
+        peer: &mut Peer,
+        kind: Kind,
+        data: &[u8],
+        landing: Option<Landing>,
+    ) {
         let regions = if self.is_swap { &[][..] } else { &call.regions };
-        self.receipt = peer.post_from(regions, &call.header(self.route.step, kind), data);
+        self.receipt = peer.post_from(regions, &call.header(self.route.step, kind), data, landing);
         peer.traffic.sent += data.len() as u64;
     }
 }
@@ -75,6 +82,8 @@ pub struct Sending {
     answered: usize,
     /// How far the message may run ahead of its answers.
     window: usize,
+    /// Where the receiver would have the message's first byte written.
+    landing: Option<Landing>,
 }
 
 impl Sending {
@@ -85,6 +94,7 @@ impl Sending {
             progress: Progress::new(Route { peer, step, outgoing: true }),
             answered: 0,
             window: 0,
+            landing: None,
         }
     }
 
@@ -109,6 +119,8 @@ pub struct Receiving {
     pub(super) length: usize,
     /// The message's first frame has come.
     announced: bool,
+    /// The address that the sink would only copy the message to.
+    home: Option<usize>,
 }
 
 impl Receiving {
@@ -119,7 +131,15 @@ impl Receiving {
             progress: Progress::new(Route { peer, step, outgoing: false }),
             length,
             announced: false,
+            home: None,
         }
+    }
+
+    /// Lets the peer write pieces straight to `home` if that is [pinned](super::Operation::pin). The
+    /// sink is not shown those, and `home` must be left alone until the transfer is over.
+    #[inline]
+    pub fn land_in(&mut self, home: &mut [u8]) {
+        self.home = Some(home.as_ptr().addr());
     }
 }
 
@@ -162,7 +182,7 @@ impl Endpoint {
         sending: &mut Sending,
         data: &[u8],
     ) -> Step<bool> {
-        let Sending { progress, window, .. } = sending;
+        let Sending { progress, window, landing, .. } = sending;
         let to = progress.route.peer;
         if !progress.opened {
             if self.peers.get(to).link.is_none() {
@@ -179,7 +199,8 @@ impl Endpoint {
                 if kind != Kind::Ready {
                     return Ok(Verdict::Left);
                 }
-                granted = Some(read_count(payload)?);
+                let (count, place) = read_grant(payload)?;
+                (granted, *landing) = (Some(count), place);
                 Ok(Verdict::Consumed)
             };
             self.take(key, progress, data.len(), read)?;
@@ -193,7 +214,11 @@ impl Endpoint {
         let may_post = !peer.is_backed_up() || peer.has_departed(progress.receipt);
         if end > progress.done && may_post && peer.link.is_some() {
             let call = &mut self.calls[key.0];
-            progress.post(call, peer, Kind::Chunk, &data[progress.done..end]);
+            let landing = landing.map(|start| Landing {
+                offset: start.offset.wrapping_add(progress.done as u64),
+                ..start
+            });
+            progress.post(call, peer, Kind::Chunk, &data[progress.done..end], landing);
             progress.done = end;
             (call.stirred, call.moved) = (true, true);
         }
@@ -236,7 +261,7 @@ impl Endpoint {
         if data.is_empty() {
             return self.send_some(key, sending, data);
         }
-        let Sending { progress, answered, window } = sending;
+        let Sending { progress, answered, window, .. } = sending;
         let (sent, length, before) = (progress.done, data.len(), *answered);
         let overwrite = |kind, payload: &mut [u8]| {
             let count = match kind {
@@ -272,17 +297,20 @@ impl Endpoint {
         receiving: &mut Receiving,
         sink: &mut Sink<impl FnMut(usize, &mut [u8])>,
     ) -> Step<bool> {
-        let Receiving { progress, length, announced } = receiving;
-        let length = *length;
+        let Receiving { progress, length, announced, home } = receiving;
+        let (length, home) = (*length, *home);
         let peer = self.peers.get(progress.route.peer);
         if !progress.opened && peer.link.is_some() && length > peer.eager_limit {
-            self.grant(key, progress, length);
+            self.grant(key, progress, length, home);
         }
         while !*announced || progress.done < length {
             let (start, granted) = (progress.done, progress.granted.unwrap_or(0));
             let mut lent = None;
             let lend = |kind, payload: &mut [u8]| {
-                let end = start + payload.len();
+                let count = if kind == Kind::Placed { read_count(payload)? } else { payload.len() };
+                let end = start.saturating_add(count);
+                let is_granted =
+                    end == granted || (end < granted && end.is_multiple_of(Limits::GRAIN));
                 match (kind, *announced) {
                     (Kind::Offer, false) => {
                         let offered = read_count(payload)?;
@@ -296,15 +324,16 @@ impl Endpoint {
                         return Err(Refusal::Length(end));
                     }
                     (Kind::Eager | Kind::Swap, false) => {}
-                    (Kind::Chunk, true)
-                        if end == granted
-                            || (end < granted && end.is_multiple_of(Limits::GRAIN)) => {}
+                    (Kind::Chunk, true) if is_granted => {}
+                    (Kind::Placed, true) if is_granted && home.is_some() => {}
                     _ => return Err(violation("data that it was not granted").into()),
                 }
                 if end > sink.up_to {
                     return Ok(Verdict::Left);
                 }
-                (sink.visit)(start, payload);
+                if kind != Kind::Placed {
+                    (sink.visit)(start, payload);
+                }
                 lent = Some(end);
                 Ok(if sink.answers && length > 0 { Verdict::Answered } else { Verdict::Consumed })
             };
@@ -314,16 +343,17 @@ impl Endpoint {
             (*announced, progress.opened) = (true, true);
             let Some(end) = lent else {
                 if progress.granted.is_none() {
-                    self.grant(key, progress, length);
+                    self.grant(key, progress, length, home);
                 }
                 continue;
             };
+            self.peers.get(progress.route.peer).traffic.received += (end - start) as u64;
             progress.done = end;
             if end < length {
                 if sink.answers {
                     progress.granted = Some(length.min(granted + (end - start)));
                 } else if granted < length {
-                    self.grant(key, progress, length);
+                    self.grant(key, progress, length, home);
                 }
                 // One piece per poll, so that the call's other transfers keep pace.
                 return Ok(false);
@@ -333,7 +363,7 @@ impl Endpoint {
     }
 
     /// Lets the sender run a window ahead, unless more than half a window is still open.
-    fn grant(&mut self, key: CallKey, progress: &mut Progress, length: usize) {
+    fn grant(&mut self, key: CallKey, progress: &mut Progress, length: usize, home: Option<usize>) {
         let Route { peer: from, step, .. } = progress.route;
         let share = GRANT_BUDGET / self.waiting.transfers.max(1);
         let peer = self.peers.get(from);
@@ -341,8 +371,16 @@ impl Endpoint {
         let window = (share / chunk * chunk).min(peer.limits.window).max(chunk);
         if progress.granted.is_none_or(|granted| granted - progress.done <= window / 2) {
             let granted = length.min(progress.done + window);
-            let header = self.calls[key.0].header(step, Kind::Ready);
-            progress.receipt = peer.post(&header, &(granted as u64).to_le_bytes());
+            let call = &self.calls[key.0];
+            let landing = home.and_then(|home| peer.landing(&call.regions, home..home + length));
+            let words: &[u64] = match landing {
+                Some(Landing { region, offset }) => {
+                    &[granted as u64, region, offset].map(u64::to_le)
+                }
+                None => &[(granted as u64).to_le()],
+            };
+            progress.receipt =
+                peer.post(&call.header(step, Kind::Ready), bytemuck::cast_slice(words));
             (progress.granted, progress.opened) = (Some(granted), true);
         }
     }
@@ -404,9 +442,6 @@ impl Endpoint {
             Ok(_) => {
                 let call = &mut self.calls[key.0];
                 (call.stirred, call.moved) = (true, true);
-                if matches!(kind, Kind::Eager | Kind::Swap | Kind::Chunk) {
-                    self.peers.get(route.peer).traffic.received += bytes as u64;
-                }
                 if matches!(verdict, Ok(Verdict::Answered)) {
                     self.peers.get(route.peer).traffic.sent += bytes as u64;
                 }
