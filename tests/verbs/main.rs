@@ -1,6 +1,7 @@
 //! Jobs over RDMA. `.ci/verbs` runs these on Soft-RoCE, one at a time.
 #![cfg(feature = "verbs")]
 
+mod buffers;
 mod failures;
 mod fallback;
 mod ports;

@@ -12,9 +12,13 @@ pub enum Counter {
     EmptyWrites,
     /// Bytes of payload copied into the pool to be sent.
     Staged,
+    /// Bytes of payload that the device read from where they were, and wrote into a peer's pool.
+    Gathered,
+    /// Bytes of payload that the device read from where they were, and wrote into a peer's buffer.
+    Placed,
 }
 
-static TOTALS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
+static TOTALS: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
 
 impl Counter {
     /// The total so far.

@@ -1,11 +1,12 @@
 //! The receiving half of a link: reads frames where the peer's writes have put them.
 
 use std::io;
+use std::ops::Range;
 
+use super::envelope::{Envelope, Form};
 use super::pool::{Half, Share};
 use super::ring::{Ring, extent};
 use crate::frame::violation;
-use crate::{Frame, Header};
 
 pub(super) struct Incoming {
     ring: Ring,
@@ -13,15 +14,17 @@ pub(super) struct Incoming {
     position: usize,
     /// The extent of the frames that have arrived and are not yet consumed.
     unread: usize,
-    /// The oldest frame's header and payload length, once they are checked.
-    oldest: Option<(Header, usize)>,
+    /// The oldest frame's envelope, once it is checked.
+    oldest: Option<Envelope>,
     /// The cost of the consumed frames that the peer has not been told of.
     owed: usize,
+    /// The peer keeps memory until it is told.
+    is_awaited: bool,
 }
 
 impl Incoming {
     pub(super) fn new(ring: Ring) -> Self {
-        Self { ring, position: 0, unread: 0, oldest: None, owed: 0 }
+        Self { ring, position: 0, unread: 0, oldest: None, owed: 0, is_awaited: false }
     }
 
     #[inline]
@@ -38,41 +41,45 @@ impl Incoming {
         self.unread > 0
     }
 
-    /// The oldest frame, after `has_frame` has returned `true`.
+    /// The oldest frame's envelope, and where its payload is, after `has_frame` has returned `true`.
     #[inline]
-    pub(super) fn frame<'a>(&mut self, share: &'a mut Share) -> io::Result<Frame<'a>> {
-        let start = self.position + Header::BYTES;
-        let (header, length) = match self.oldest {
-            Some(oldest) => oldest,
+    pub(super) fn oldest(&mut self, share: &mut Share) -> io::Result<(Envelope, Range<usize>)> {
+        let start = self.position;
+        let envelope = match self.oldest {
+            Some(envelope) => envelope,
             None => {
-                let mut copy = [0; Header::BYTES];
-                copy.copy_from_slice(share.bytes(Half::Incoming, self.position..start));
-                let (header, length) = Header::decode(&copy)?;
-                if length > self.ring.limits().chunk || extent(length) > self.unread {
+                let bytes = share.bytes(Half::Incoming, start..start + Envelope::MAX_BYTES);
+                let envelope = Envelope::decode(bytemuck::pod_read_unaligned(bytes))?;
+                if envelope.length > self.ring.limits().chunk
+                    || extent(envelope.frame_bytes()) > self.unread
+                {
                     return Err(violation("a frame longer than what it wrote"));
                 }
-                *self.oldest.insert((header, length))
+                *self.oldest.insert(envelope)
             }
         };
-        Ok(Frame { header, payload: share.bytes(Half::Incoming, start..start + length) })
+        Ok((envelope, start + envelope.own_bytes()..start + envelope.frame_bytes()))
     }
 
     #[inline]
     pub(super) fn advance(&mut self) {
-        let Some((_, length)) = self.oldest.take() else { return };
-        self.position = self.ring.after(self.position, length);
-        self.unread -= extent(length);
-        self.owed += self.ring.cost(length);
+        let Some(envelope) = self.oldest.take() else { return };
+        let frame = envelope.frame_bytes();
+        self.position = self.ring.after(self.position, frame);
+        self.unread -= extent(frame);
+        self.owed += self.ring.cost(frame);
+        self.is_awaited |= envelope.form == Form::Retire;
     }
 
-    /// Whether so much is owed that it should not wait for a frame to ride on.
+    /// Whether what is owed should not wait for a frame to ride on.
     #[inline]
     pub(super) fn is_credit_due(&self) -> bool {
-        self.owed >= self.ring.report_interval()
+        self.owed >= self.ring.report_interval() || self.is_awaited
     }
 
     #[inline]
     pub(super) fn take_credit(&mut self) -> usize {
+        self.is_awaited = false;
         // Only a peer that ignores its credit is owed more, and news has no room for that.
         std::mem::take(&mut self.owed).min(self.ring.capacity())
     }

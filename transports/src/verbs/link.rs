@@ -2,27 +2,31 @@
 
 use std::io::{self, Read};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::task::Waker;
 
+use super::envelope::{Envelope, Form};
 use super::incoming::Incoming;
-use super::outgoing::{MAX_WRITES, Outgoing};
-use super::pool::Share;
-use super::raw::{Completion, Depths, QueuePair, Target};
+use super::outgoing::{Body, MAX_WRITES, Outgoing};
+use super::pool::{Half, Share};
+use super::raw::{Completion, Depths, QueuePair, Span, Target};
+use super::regions::Regions;
 use super::ring::{MAX_FRAMES, News, REPORTS_PER_TURN, Ring};
 use crate::frame::violation;
 use crate::net::Private;
 use crate::tcp::{self, HostWatch};
-use crate::{Frame, Header, Limits, Link, LinkKind};
+use crate::{Frame, Header, Kind, Landing, Limits, Link, LinkKind, Region};
 
 /// Receives are posted again in chains of this many.
 const RECEIVE_BATCH: usize = 16;
 
 /// News never finds the receiver unready. Credit bounds the news of frames, and news that only
-/// returns credit returns so much that few can be on their way.
+/// returns credit either returns a large part of the ring or ends the one retirement.
 pub(super) const DEPTHS: Depths = Depths {
     writes: MAX_WRITES,
-    receives: (MAX_FRAMES + REPORTS_PER_TURN + RECEIVE_BATCH).next_multiple_of(RECEIVE_BATCH),
+    receives: (MAX_FRAMES + REPORTS_PER_TURN + 1 + RECEIVE_BATCH).next_multiple_of(RECEIVE_BATCH),
 };
 
 /// A queue pair and the memory that it works on.
@@ -37,13 +41,16 @@ pub(super) struct VerbsLink {
     ring: Ring,
     outgoing: Outgoing,
     incoming: Incoming,
+    regions: Regions,
     /// How many receives are missing from the queue.
     used_receives: usize,
     /// Carries nothing. A rank that only receives would otherwise never learn of a death.
     socket: Private<TcpStream>,
     watch: HostWatch,
-    /// The length of the payload that last found no room.
+    /// The size of the frame that last found no room.
     refused: Option<usize>,
+    /// Whether the last `flush` fell short.
+    awaits_completion: bool,
     /// Why nothing more can be sent. `peek` reports it after all that arrived.
     failure: Option<io::Error>,
 }
@@ -62,10 +69,12 @@ impl VerbsLink {
             ring,
             outgoing: Outgoing::new(ring, target),
             incoming: Incoming::new(ring),
+            regions: Regions::default(),
             used_receives: 0,
             socket,
             watch,
             refused: None,
+            awaits_completion: false,
             failure: None,
         }
     }
@@ -73,14 +82,17 @@ impl VerbsLink {
     /// Takes in what the device has finished.
     #[inline]
     fn poll(&mut self) {
-        let Self { outgoing, incoming, used_receives, failure, .. } = self;
+        let Self { outgoing, incoming, regions, used_receives, failure, .. } = self;
         self.wire.queue.completions().drain(|completion| {
             let handled = match completion {
                 Completion::Written => return outgoing.handle_completion(),
                 Completion::Received(immediate) => {
                     let News { extent, credit } = News::unpack(immediate);
                     *used_receives += 1;
-                    incoming.handle_arrival(extent).and_then(|()| outgoing.handle_credit(credit))
+                    let credited = outgoing.handle_credit(credit);
+                    credited
+                        .map(|total| regions.handle_credit(total))
+                        .and(incoming.handle_arrival(extent))
                 }
                 Completion::Failed(error) => Err(error),
             };
@@ -100,14 +112,116 @@ impl VerbsLink {
     fn settle_credit(&mut self) {
         if self.incoming.is_credit_due() && self.failure.is_none() && self.outgoing.provide_write()
         {
-            self.flush();
+            self.post();
         }
     }
 
-    /// Whether `send` would take a payload of `length` bytes. A failed link takes everything.
+    /// Whether the link would take a frame of this many bytes. A failed link takes everything.
     #[inline]
-    fn has_room(&self, length: usize) -> bool {
-        self.outgoing.has_room(length) || self.failure.is_some()
+    fn has_room(&self, frame: usize) -> bool {
+        self.outgoing.has_room(frame) || self.failure.is_some()
+    }
+
+    /// Runs `push` for a frame of this many bytes, or notes that there is no room for it.
+    #[inline]
+    fn admit(&mut self, frame: usize, push: impl FnOnce(&mut Outgoing, &mut Share)) -> bool {
+        if !self.has_room(frame) {
+            self.poll();
+        }
+        if !self.has_room(frame) {
+            self.refused = Some(frame);
+            return false;
+        }
+        if self.failure.is_none() {
+            push(&mut self.outgoing, &mut self.wire.share);
+        }
+        true
+    }
+
+    /// Sends a frame whose payload the device reads from `source`. If `placed` gives a target, the
+    /// payload goes there, and a frame of the kind beside it gives only the length.
+    fn send_in_place(
+        &mut self,
+        envelope: Envelope,
+        source: Span,
+        placed: Option<(Target, Kind)>,
+    ) -> bool {
+        let Some((target, kind)) = placed else {
+            return self.admit(envelope.frame_bytes(), |outgoing, share| {
+                outgoing.push(share, &envelope, Body::Gathered(source));
+            });
+        };
+        let (header, count) =
+            (Header { kind, ..envelope.header }, (source.length as u64).to_le_bytes());
+        let envelope = Envelope { header, form: Form::Plain, length: count.len() };
+        self.admit(envelope.frame_bytes(), |outgoing, share| {
+            outgoing.place(source, target);
+            outgoing.push(share, &envelope, Body::Copied(&count));
+        })
+    }
+
+    fn send_region(
+        &mut self,
+        header: &Header,
+        region: &Arc<Region>,
+        range: Range<usize>,
+        target: Option<Target>,
+    ) -> bool {
+        let Some(registration) = self.regions.registration(region) else { return false };
+        let form = Form::Lent(Landing { region: region.id(), offset: range.start as u64 });
+        let envelope = Envelope { header: *header, form, length: range.len() };
+        let placed = target.map(|target| (target, Kind::Placed));
+        let is_sent = self.send_in_place(envelope, registration.span(range), placed);
+        if is_sent {
+            self.outgoing.borrow(region);
+        }
+        is_sent
+    }
+
+    /// Tells the peer to stop writing to the buffers that have been dropped.
+    fn retire_regions(&mut self) {
+        let Self { outgoing, wire, .. } = self;
+        self.regions.retire(|ids| {
+            let envelope = Envelope::internal(Form::Retire, ids.len());
+            outgoing.has_room(envelope.frame_bytes()).then(|| {
+                outgoing.push(&mut wire.share, &envelope, Body::Copied(ids));
+                outgoing.cost()
+            })
+        });
+        self.post();
+    }
+
+    #[inline]
+    fn post(&mut self) {
+        if self.outgoing.is_holding_back() && self.failure.is_none() {
+            let posted = self.outgoing.post(&mut self.wire.queue, self.incoming.take_credit());
+            self.record(posted);
+        }
+    }
+
+    /// Whether the device has finished with all buffers, or never will.
+    #[inline]
+    fn has_departed(&self) -> bool {
+        !self.outgoing.is_borrowing() || self.failure.is_some()
+    }
+
+    /// The oldest frame for the protocol. Those for the link itself are handled on the way.
+    #[inline]
+    fn oldest(&mut self) -> io::Result<Option<(Envelope, Range<usize>)>> {
+        while self.incoming.has_frame() {
+            let (envelope, place) = self.incoming.oldest(&mut self.wire.share)?;
+            match envelope.form {
+                Form::Plain | Form::Lent(_) => return Ok(Some((envelope, place))),
+                Form::Share => {
+                    self.regions.handle_share(self.wire.share.bytes(Half::Incoming, place))?
+                }
+                Form::Retire => {
+                    self.regions.handle_retire(self.wire.share.bytes(Half::Incoming, place))
+                }
+            }
+            self.incoming.advance();
+        }
+        Ok(None)
     }
 
     #[inline]
@@ -137,34 +251,81 @@ impl Link for VerbsLink {
     }
 
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let length = payload.len();
-        if !self.has_room(length) {
-            self.poll();
+        let envelope = Envelope { header: *header, form: Form::Plain, length: payload.len() };
+        self.admit(envelope.frame_bytes(), |outgoing, share| {
+            outgoing.push(share, &envelope, Body::Copied(payload));
+        })
+    }
+
+    fn adopt(&mut self, region: &Arc<Region>) -> bool {
+        let envelope = Envelope::internal(Form::Share, size_of::<[u64; 3]>());
+        if !self.regions.knows(region) {
+            self.retire_regions();
+            if self.regions.is_full() || !self.outgoing.has_room(envelope.frame_bytes()) {
+                return false;
+            }
+            let registered = self.wire.share.register(region).inspect_err(|error| {
+                tracing::debug!(%error, "a buffer will be copied, since it cannot be registered");
+            });
+            if let Some(words) = self.regions.add(region, registered.ok()) {
+                let body = Body::Copied(bytemuck::bytes_of(&words));
+                self.outgoing.push(&mut self.wire.share, &envelope, body);
+            }
         }
-        self.refused = (!self.has_room(length)).then_some(length);
-        if self.refused.is_none() && self.failure.is_none() {
-            self.outgoing.push(&mut self.wire.share, header, payload);
-        }
-        self.refused.is_none()
+        self.regions.registration(region).is_some()
+    }
+
+    fn send_from(&mut self, header: &Header, region: &Arc<Region>, range: Range<usize>) -> bool {
+        self.send_region(header, region, range, None)
+    }
+
+    fn send_into(
+        &mut self,
+        header: &Header,
+        region: &Arc<Region>,
+        range: Range<usize>,
+        landing: Landing,
+    ) -> bool {
+        self.send_region(header, region, range, self.regions.target(landing))
     }
 
     fn flush(&mut self) -> bool {
-        if self.outgoing.is_holding_back() && self.failure.is_none() {
-            let posted = self.outgoing.post(&mut self.wire.queue, self.incoming.take_credit());
-            self.record(posted);
+        self.post();
+        if !self.has_departed() {
+            self.poll();
         }
-        true
+        self.awaits_completion = !self.has_departed();
+        !self.awaits_completion
     }
 
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
         if !self.incoming.has_frame() {
             self.poll();
         }
+        let oldest = self.oldest()?;
         self.settle_credit();
-        if self.incoming.has_frame() {
-            return self.incoming.frame(&mut self.wire.share).map(Some);
+        let Some((Envelope { header, .. }, place)) = oldest else {
+            return self.failure.as_ref().map_or(Ok(None), |failure| Err(tcp::report(failure)));
+        };
+        Ok(Some(Frame { header, payload: self.wire.share.bytes(Half::Incoming, place) }))
+    }
+
+    /// The payload is read from the ring after its room is owed to the peer. But the credit travels
+    /// behind the answer, so the peer cannot use it too soon.
+    fn turn_back(&mut self, header: &Header) -> bool {
+        let Ok(Some((asked, place))) = self.oldest() else { return false };
+        let target = match asked.form {
+            Form::Lent(landing) => self.regions.target(landing),
+            _ => None,
+        };
+        let answer = Envelope { header: *header, form: Form::Plain, length: asked.length };
+        let source = self.wire.share.span(Half::Incoming, place);
+        let is_sent =
+            self.send_in_place(answer, source, target.map(|target| (target, Kind::Answered)));
+        if is_sent {
+            self.incoming.advance();
         }
-        self.failure.as_ref().map_or(Ok(None), |failure| Err(tcp::report(failure)))
+        is_sent
     }
 
     fn advance(&mut self) {
@@ -176,11 +337,13 @@ impl Link for VerbsLink {
         self.record(armed);
         self.poll();
         self.settle_credit();
-        let found_room = self.refused.is_some_and(|length| self.has_room(length));
+        let found_room = self.refused.is_some_and(|frame| self.has_room(frame));
         if found_room {
             self.refused = None;
         }
-        !(found_room || self.incoming.has_frame() || self.failure.is_some())
+        let has_completed = self.awaits_completion && self.has_departed();
+        self.awaits_completion &= !has_completed;
+        !(found_room || has_completed || self.incoming.has_frame() || self.failure.is_some())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -191,11 +354,13 @@ impl Link for VerbsLink {
         self.wire.queue.completions().acknowledge();
         let checked = self.check_socket();
         self.record(checked);
+        self.retire_regions();
     }
 
     fn linger(&mut self) -> bool {
-        self.notice();
-        self.flush();
+        let checked = self.check_socket();
+        self.record(checked);
+        self.post();
         self.poll();
         // A write that cannot be posted will not be confirmed either.
         self.failure.is_some() || self.outgoing.confirm(&mut self.wire.queue).unwrap_or(true)

@@ -5,11 +5,13 @@
 mod choice;
 mod connect;
 mod counters;
+mod envelope;
 mod incoming;
 mod link;
 mod outgoing;
 mod pool;
 mod raw;
+mod regions;
 mod ring;
 #[cfg(test)]
 mod tests;

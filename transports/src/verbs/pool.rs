@@ -14,8 +14,9 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::raw::{Domain, Registration, Span, Target};
+use super::regions::Registry;
 use super::ring::Ring;
-use crate::memory;
+use crate::{Region, memory};
 
 const LEAST_SHARE: usize = share_bytes(Ring::SMALLEST);
 /// What all of a pool's shares may have beyond the least.
@@ -86,6 +87,7 @@ pub(super) struct Pool {
     registration: Registration,
     memory: MmapRaw,
     shares: Mutex<Shares>,
+    regions: Registry,
 }
 
 impl Pool {
@@ -93,12 +95,18 @@ impl Pool {
     pub(super) fn new(domain: Arc<Domain>, bytes: usize, peers: usize) -> io::Result<Arc<Self>> {
         // A shared mapping keeps its pages when the process forks.
         let memory = memory::map(&memory::create("allhands-verbs", bytes)?)?;
-        // SAFETY: the registration is dropped first, and `Share::bytes` allows for the peers.
+        // SAFETY: the memory is mapped, and `Share::bytes` allows for the peers.
         match unsafe { Registration::new(&domain, memory.as_mut_ptr(), bytes) } {
             Ok(registration) => {
                 let shares =
                     Mutex::new(Shares { untouched: 0..bytes, peers, returned: Vec::new() });
-                Ok(Arc::new(Self { domain, registration, memory, shares }))
+                Ok(Arc::new(Self {
+                    domain,
+                    registration,
+                    memory,
+                    shares,
+                    regions: Registry::default(),
+                }))
             }
             Err(error) if error.kind() == io::ErrorKind::OutOfMemory && bytes > LEAST_SHARE => {
                 Self::new(domain, (bytes / 2).next_multiple_of(LEAST_SHARE), peers)
@@ -136,8 +144,12 @@ impl Share {
 
     /// Where the peer is to write.
     pub(super) fn target(&self) -> Target {
-        let address = self.span(Half::Incoming, 0..0).address;
-        Target { address, key: self.pool.registration.remote_key() }
+        self.pool.registration.target(self.locate(Half::Incoming, 0..0).start)
+    }
+
+    /// Registers `region` beside the pool, unless another link has.
+    pub(super) fn register(&self, region: &Region) -> io::Result<Arc<Registration>> {
+        self.pool.regions.register(&self.pool.domain, region)
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 //! split. A frame *costs* the bytes that it takes up, but at least a fixed part of the ring. So one
 //! kind of credit bounds both the bytes and the number of writes on their way.
 
-use crate::{Header, Limits};
+use crate::Limits;
 
 /// The most frames that a ring holds.
 pub(super) const MAX_FRAMES: usize = 128;
@@ -53,22 +53,22 @@ impl Ring {
     }
 
     #[inline]
-    pub(super) fn cost(self, payload: usize) -> usize {
-        extent(payload).max((self.capacity() / MAX_FRAMES).next_multiple_of(Limits::GRAIN))
+    pub(super) fn cost(self, frame: usize) -> usize {
+        extent(frame).max((self.capacity() / MAX_FRAMES).next_multiple_of(Limits::GRAIN))
     }
 
     /// Where the frame starts that follows one at `position`.
     #[inline]
-    pub(super) fn after(self, position: usize, payload: usize) -> usize {
-        let end = position + extent(payload);
+    pub(super) fn after(self, position: usize, frame: usize) -> usize {
+        let end = position + extent(frame);
         end.checked_sub(self.capacity()).unwrap_or(end)
     }
 }
 
-/// The bytes that a frame takes up. Each starts a cache line.
+/// The room that a frame of this many bytes takes up. Each starts a cache line.
 #[inline]
-pub(super) fn extent(payload: usize) -> usize {
-    (Header::BYTES + payload).next_multiple_of(Limits::GRAIN)
+pub(super) fn extent(frame: usize) -> usize {
+    frame.next_multiple_of(Limits::GRAIN)
 }
 
 /// What a write tells the peer in its immediate. Both are whole grains, and at most a ring's capacity.
@@ -107,21 +107,21 @@ mod tests {
     proptest! {
         #[test]
         fn frames_that_are_paid_for_fit_and_never_overlap(
-            payloads in prop::collection::vec(prop_oneof![0..64_usize, 0..=4096_usize, Just(4096)], 0..600),
+            frames in prop::collection::vec(prop_oneof![48..128_usize, 48..=4160_usize, Just(4160)], 0..600),
         ) {
             let ring = Ring::SMALLEST;
             let (mut position, mut unread) = (0, VecDeque::<(Range<usize>, usize)>::new());
-            for payload in payloads {
-                let cost = ring.cost(payload);
+            for frame in frames {
+                let cost = ring.cost(frame);
                 while unread.iter().map(|(_, cost)| cost).sum::<usize>() + cost > ring.capacity() {
                     unread.pop_front();
                 }
-                let place = position..position + Header::BYTES + payload;
+                let place = position..position + frame;
                 prop_assert!(place.end <= ring.footprint() && unread.len() < MAX_FRAMES);
                 let is_apart = |other: &Range<usize>| other.end <= place.start || place.end <= other.start;
                 prop_assert!(unread.iter().all(|(other, _)| is_apart(other)));
                 unread.push_back((place, cost));
-                position = ring.after(position, payload);
+                position = ring.after(position, frame);
             }
         }
     }

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::Counter;
 use super::ring::MAX_FRAMES;
 use crate::net::tests::{eventually, header, hear, job, next_link, say};
-use crate::{Fabric, Limits, Link, LinkKind};
+use crate::{Buffer, Fabric, Header, Kind, Landing, Limits, Link, LinkKind};
 
 /// For each rank but 0, its link to rank 0 and rank 0's link to it.
 async fn star<const N: usize>() -> Vec<[Box<dyn Link>; 2]> {
@@ -162,4 +162,45 @@ async fn a_forked_child_that_drops_a_link_leaves_it_whole() {
     }
     say(&mut *near, b"still here");
     assert_eq!(hear(&mut *far).unwrap(), b"still here");
+}
+
+#[tokio::test]
+#[ignore = "needs an RDMA device"]
+async fn an_answer_goes_from_the_ring_to_the_bytes_that_asked() {
+    let [mut near, mut far] = pair().await;
+    let mut buffer = Buffer::<u8>::zeroed(30_000).unwrap();
+    buffer.fill(1);
+    assert!(near.adopt(buffer.region()));
+    let staged = Counter::Staged.read();
+    assert!(near.send_from(&header(0), buffer.region(), 100..20_100));
+    eventually(|| near.flush().then_some(()));
+    eventually(|| {
+        far.peek().unwrap().map(|frame| frame.payload.iter_mut().for_each(|byte| *byte += 1))
+    });
+    assert!(far.turn_back(&Header { kind: Kind::Answer, ..header(0) }) && far.flush());
+    assert_eq!(eventually(|| near.peek().unwrap().map(|frame| frame.header.kind)), Kind::Answered);
+    assert_eq!(hear(&mut *near).unwrap(), 20_000_u64.to_le_bytes());
+    assert!(*buffer == [vec![1; 100], vec![2; 20_000], vec![1; 9_900]].concat());
+    assert_eq!(Counter::Staged.read() - staged, 8);
+}
+
+#[tokio::test]
+#[ignore = "needs an RDMA device"]
+async fn a_dropped_buffer_takes_writes_until_the_peer_has_heard_of_its_end() {
+    let [mut near, mut far] = pair().await;
+    let [source, home] = [(); 2].map(|()| Buffer::<u8>::zeroed(8192).unwrap());
+    let landing = Landing { region: home.region().id(), offset: 0 };
+    assert!(near.adopt(source.region()) && far.adopt(home.region()));
+    say(&mut *far, b"ready");
+    hear(&mut *near).unwrap();
+    drop(home);
+    far.notice();
+    for expected in [Kind::Placed, Kind::Chunk] {
+        assert!(near.send_into(&header(0), source.region(), 0..8192, landing));
+        eventually(|| near.flush().then_some(()));
+        assert_eq!(eventually(|| far.peek().unwrap().map(|frame| frame.header.kind)), expected);
+        far.advance();
+        say(&mut *far, b"behind the retirement");
+        hear(&mut *near).unwrap();
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ibverbs::{GidEntry, ibv_access_flags};
 use ibverbs_sys as sys;
 
-use super::{Owned, check, failed};
+use super::{Owned, Target, check, failed};
 use crate::verbs::choice::{Gid, GidKind, Port};
 
 pub(super) const ACCESS: u32 =
@@ -137,8 +137,9 @@ pub(in crate::verbs) struct Registration {
 
 impl Registration {
     /// # Safety
-    /// The `length` bytes at `start` must stay mapped until this is dropped, and every use of them
-    /// must allow for writes by the peers that learn the [`remote_key`](Self::remote_key).
+    /// The `length` bytes at `start` must be mapped, and every use of them must allow for writes by
+    /// the peers that learn a [`target`](Self::target). The device keeps the pages, not the addresses,
+    /// so they may be unmapped meanwhile.
     pub(in crate::verbs) unsafe fn new(
         domain: &Arc<Domain>,
         start: *mut u8,
@@ -164,8 +165,9 @@ impl Registration {
         Span { address: self.whole.address + range.start as u64, length: range.len(), ..self.whole }
     }
 
-    pub(in crate::verbs) fn remote_key(&self) -> u32 {
-        self.remote_key
+    /// What a peer calls the byte at `offset`.
+    pub(in crate::verbs) fn target(&self, offset: usize) -> Target {
+        Target { address: self.whole.address, key: self.remote_key }.offset(offset)
     }
 }
 
@@ -178,13 +180,6 @@ pub(in crate::verbs) struct Span {
 }
 
 impl Span {
-    /// Whether `next` starts at the first cache line after this.
-    #[inline]
-    pub(in crate::verbs) fn is_followed_by(self, next: Self) -> bool {
-        let end = self.address + self.length.next_multiple_of(crate::Limits::GRAIN) as u64;
-        self.key == next.key && end == next.address
-    }
-
     /// Grows to the end of a span that follows it.
     #[inline]
     pub(in crate::verbs) fn join(&mut self, next: Self) {
