@@ -118,6 +118,7 @@ impl Communicator {
     ) -> Request<B> {
         let (call, bytes) =
             (self.begin(allgather_signature(mine.as_ref())), size_of_val(all.as_mut()));
+        pin_buffer::<T>(&call, &mine);
         pin_buffer::<T>(&call, &all);
         let body = call
             .run(async move |ctx| allgather(ctx, mine.as_ref(), all.as_mut()).await.map(|()| all));
