@@ -149,6 +149,7 @@ impl Communicator {
         blocks fn alltoallv_into[T: Element](outgoing: &[T], counts: &[usize], incoming: &mut Parts<T>) -> Result<()>;
         blocks fn alltoallw[](outgoing: &MixedParts) -> Result<MixedParts>;
 
+        blocks fn preferring[](component: &str) -> Result<Self>;
         blocks fn agree[](vote: bool) -> Result<bool>;
         blocks fn shrink[]() -> Result<Self>;
         blocks fn lost[]() -> Result<Vec<usize>>;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use allhands_algorithms::{Barrier, Call, CallKind, Name, Signature, Stage, Team};
 use allhands_transports::{ContextId, Group, Scope};
+use scopeguard::ScopeGuard;
 
 use super::{Roster, selection};
 use crate::communicator::{Home, Limit};
 use crate::engine::Engine;
-use crate::{Collective, Communicator, Result};
+use crate::{Collective, Communicator, Config, Result};
 
 /// All of a communicator but its chain.
 pub(crate) struct Founding {
@@ -107,17 +108,36 @@ impl Communicator {
         let signature = Signature::new(CallKind::Dup);
         let call =
             self.begin(name.as_ref().map_or(signature, |name| signature.operator(Name::new(name))));
-        let founding = self.founding(self.home().team.clone(), call.child_context());
+        let context = call.child_context();
+        let unopened = scopeguard::guard(self.clone(), move |parent| parent.renounce(context));
         Collective::new(call.run(async move |ctx| {
             let name = name?;
             // Ranks that prefer different components find out here.
             ctx.run(Call::Barrier(Barrier)).await?;
-            founding.open(Some(name)).await
+            let opened = unopened.founding(ctx.team().clone(), context).open(Some(name)).await?;
+            ScopeGuard::into_inner(unopened);
+            Ok(opened)
         }))
     }
 
     /// The modules that a call is offered to, in order. All ranks have the same chain.
     pub fn chain(&self) -> &[Stage] {
         &self.home().chain
+    }
+
+    /// The members, with their hosts and the kind of link between them.
+    pub fn team(&self) -> &Team {
+        &self.home().team
+    }
+}
+
+impl Config {
+    /// The chain that a communicator of `team` would get if all of its ranks had this configuration.
+    /// Its modules are not enabled, so they are good only for [`plan`](super::Next::plan).
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if a setting is malformed.
+    pub fn preview_chain(&self, team: &Team) -> Result<Vec<Stage>> {
+        Ok(selection::unopposed(&Roster::new(&self.resolve()?)?, team, None))
     }
 }

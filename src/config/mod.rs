@@ -105,6 +105,15 @@ impl Config {
         Ok(ROWS.iter().map(describe).collect())
     }
 
+    /// This host's RDMA ports, and the one that a rank would use or why it would use none.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](Error::InvalidArgument) if a setting is malformed.
+    #[cfg(feature = "verbs")]
+    pub fn survey_rdma(&self) -> Result<allhands_transports::verbs::Survey> {
+        Ok(allhands_transports::verbs::Survey::take(&self.resolve()?.verbs()))
+    }
+
     /// Parses every setting, and warns of misspelt variables once in a process.
     pub(crate) fn resolve(&self) -> Result<Settings> {
         static SPELLING: Once = Once::new();

@@ -186,3 +186,21 @@ async fn preferring_an_unknown_component_frees_the_other_ranks() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_rank_that_drops_its_preference_midway_frees_the_other() {
+    run(2, Config::new().component(Log::default().probe("mine", 1)), |world| async move {
+        let (mut preferring, barrier) = (world.preferring("mine"), world.barrier());
+        if world.rank() == 1 {
+            let outcome = preferring.await;
+            assert!(matches!(outcome, Err(Error::Cancelled { rank: 0, .. })), "{outcome:?}");
+            barrier.await.unwrap();
+        } else {
+            // One poll lets rank 1 go on to the vote, which this rank never reaches.
+            assert!(futures::poll!(&mut preferring).is_pending());
+            drop(preferring);
+            barrier.await.unwrap();
+        }
+    })
+    .await;
+}

@@ -37,8 +37,7 @@ fn rule(text: &str) -> Result<Rule, Expected> {
     };
     let words: Vec<_> = left.split_whitespace().collect();
     let (collective, conditions) = words.split_first().unwrap_or((&"", &[]));
-    let kinds = CallKind::ALL.iter().copied().filter(|&kind| Algorithm::of(kind).next().is_some());
-    let kind = one_of("a collective", kinds, CallKind::name, collective)?;
+    let kind = one_of("a collective", Rule::collectives(), CallKind::name, collective)?;
     let what = format!("an algorithm of {kind}");
     let mut rule = Rule::new(one_of(&what, Algorithm::of(kind), |it| it.name, algorithm.trim())?);
 

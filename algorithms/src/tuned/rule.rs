@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use allhands_transports::LinkKind;
 
 use super::Size;
-use crate::Algorithm;
+use crate::{Algorithm, CallKind};
 
 const ANY: RangeInclusive<usize> = 0..=usize::MAX;
 
@@ -38,6 +38,11 @@ impl Rule {
     /// The rule with no conditions.
     pub fn new(algorithm: &'static Algorithm) -> Self {
         Self { algorithm, bytes: ANY, ranks: ANY, pow2: false, links: Vec::new(), crowded: None }
+    }
+
+    /// The collectives that have algorithms, and so can have rules. Other calls are made of these.
+    pub fn collectives() -> impl Iterator<Item = CallKind> {
+        CallKind::ALL.iter().copied().filter(|&kind| Algorithm::of(kind).next().is_some())
     }
 
     /// Whether a team meets the conditions that do not depend on the call.

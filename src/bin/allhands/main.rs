@@ -1,7 +1,10 @@
 //! The `allhands` command.
 
 mod bench;
+mod info;
+mod names;
 mod run;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -13,12 +16,16 @@ use clap::Parser;
 enum Command {
     Run(run::Args),
     Bench(bench::Args),
+    Info(info::Args),
+    Tune(tune::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::main(&args),
         Command::Bench(args) => bench::main(&args),
+        Command::Info(args) => info::main(&args),
+        Command::Tune(args) => tune::main(&args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("allhands: {error:#}");

@@ -12,6 +12,11 @@ pub(super) const MAX_ADDRESSES: usize = 8;
 #[derive(Debug)]
 pub(super) struct Interfaces(Vec<(String, IpAddr)>);
 
+/// The addresses that a rank on this host chooses from, with their interfaces' names.
+pub fn interfaces() -> io::Result<Vec<(String, IpAddr)>> {
+    Ok(Interfaces::of_this_host()?.0)
+}
+
 /// Where a TCP listener binds, and the addresses at which that makes it reachable.
 #[derive(Debug, PartialEq)]
 pub(super) struct Offer {

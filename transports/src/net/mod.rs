@@ -22,6 +22,7 @@ mod settle;
 pub(crate) mod tests;
 
 pub use acceptor::{AcceptError, Acceptor, HANDSHAKE_TIMEOUT, Listener, MAX_PENDING_HANDSHAKES};
+pub use addresses::interfaces;
 pub use card::{Card, Host};
 pub use descriptors::{name_the_limit, raise_limit};
 pub use handshake::{Greeting, HandshakeError, Identity, PROTOCOL_VERSION, Purpose};

@@ -90,3 +90,12 @@ async fn sample<T: Number, O: Operator<T>>(case: &mut Case<T, O>, calls: usize) 
     case.check(calls - 1, (calls - 1) % world.size())?;
     Ok(world.allreduce_one(spent.as_secs_f64(), Max).await? / calls as f64)
 }
+
+/// Makes one call and checks it, for a caller that has a clock of its own.
+#[cfg(feature = "sim")]
+pub(crate) async fn once(world: &Communicator, workload: Workload, bytes: usize) -> Result<()> {
+    let mut case = Case::<f32, _>::new(world, workload.op, Interface::Async, bytes, Sum)?;
+    case.refill(0, 0);
+    case.call(0).await?;
+    case.check(0, 0)
+}

@@ -12,6 +12,8 @@ use allhands::config::parse_bytes;
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 
+#[cfg(feature = "sim")]
+pub(crate) use self::method::once;
 pub(crate) use self::method::{Effort, measure};
 pub(crate) use self::workload::{Interface, Workload};
 
