@@ -7,6 +7,7 @@ mod collectives;
 mod failure;
 mod groups;
 mod interfaces;
+mod memory;
 mod messages;
 mod openshmem;
 #[path = "../support/mod.rs"]

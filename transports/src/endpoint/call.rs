@@ -226,7 +226,7 @@ impl Endpoint {
     pub(super) fn fail(&mut self, key: CallKey, fault: Fault) {
         let call = &mut self.calls[key.0];
         call.trouble().fatal.get_or_insert(fault);
-        self.woken.extend(call.wakers.drain(..));
+        self.woken.append(&mut call.wakers);
         self.stir(key);
     }
 

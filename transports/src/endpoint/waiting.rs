@@ -112,7 +112,7 @@ impl Endpoint {
         let call = &mut self.calls[key.0];
         call.stirred = true;
         if !matches!(call.rest, Rest::Running | Rest::Woken) {
-            self.woken.extend(call.wakers.drain(..));
+            self.woken.append(&mut call.wakers);
             self.set_rest(key, Rest::Woken);
         }
     }
@@ -174,7 +174,7 @@ impl Endpoint {
         let call = &mut self.calls[key.0];
         if std::mem::take(&mut call.stirred) {
             if !call.wakers.is_empty() {
-                self.woken.extend(call.wakers.drain(..));
+                self.woken.append(&mut call.wakers);
             }
             Sweep::Again
         } else if self.waiting.watcher.is_some() {
