@@ -97,7 +97,7 @@ impl Communicator {
     /// # #[tokio::main] async fn main() { allhands::testing::run(3, |world| async move {
     /// let plain = world.preferring("basic").await?;
     /// assert_eq!(plain.chain()[0].name, "basic");
-    /// # allhands::Result::Ok(()) }).await.into_iter().for_each(Result::unwrap); }
+    /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
     ///
     /// # Errors

@@ -1,6 +1,7 @@
 //! Component selection, agreement at start-up, and the rule table.
 
 mod chain;
+mod hosts;
 mod probe;
 mod rules;
 mod selection;
