@@ -50,6 +50,8 @@ thread_local! {
     static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
     /// When the calls began that have kept the thread since one last gave it back.
     static TURN: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// Another thread took this core when it was last offered.
+    static IS_CONTESTED: Cell<bool> = const { Cell::new(false) };
     static CALLS: Cell<u8> = const { Cell::new(0) };
 }
 
@@ -235,6 +237,15 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
     }
 }
 
+/// Lets another thread run. Whatever start-up concluded, the peer may be waiting for this very core.
+fn offer_core(pace: Pace) {
+    /// A yield that finds no taker is back well within this.
+    const TAKEN: Duration = Duration::from_micros(1);
+    let offered = (pace == Pace::Spin).then(Instant::now);
+    std::thread::yield_now();
+    IS_CONTESTED.set(offered.is_some_and(|offered| offered.elapsed() > TAKEN));
+}
+
 /// Sweeps until the call can go on, or must pause.
 fn wait(
     call: &CallState<'_>,
@@ -244,23 +255,21 @@ fn wait(
     waker: &Waker,
 ) -> Option<Pause> {
     let counted = call.take_counted();
-    let tries = if rung.pace == Pace::Spin && !counted { TRIES } else { 1 };
     loop {
+        let shares_core = rung.pace == Pace::Crowded || IS_CONTESTED.get();
+        let tries = if rung.pace == Pace::Park || shares_core || counted { 1 } else { TRIES };
         let mut found = Sweep::Again;
         let pause = call.operation().sweep(waker, tries, |swept| {
             found = if counted { Sweep::Again } else { swept };
             rung.decide(found, slice, poller)
         });
-        // The peer may be waiting for this very core, whatever start-up concluded.
         // A watcher first lets this thread's other calls have their turn.
         let is_idle = match found {
             Sweep::Shared => rung.idle.is_some_and(|(_, sweeps)| sweeps > 1),
             found => found == Sweep::Quiet,
         };
-        if is_idle
-            && (pause == Some(Pause::Yield) || (pause.is_none() && rung.pace == Pace::Crowded))
-        {
-            std::thread::yield_now();
+        if is_idle && (pause == Some(Pause::Yield) || (pause.is_none() && shares_core)) {
+            offer_core(rung.pace);
         }
         if pause.is_some() || found == Sweep::Again {
             return pause;
