@@ -50,8 +50,8 @@ thread_local! {
     static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
     /// When the calls began that have kept the thread since one last gave it back.
     static TURN: Cell<Option<Instant>> = const { Cell::new(None) };
-    /// Another thread took this core when it was last offered.
-    static IS_CONTESTED: Cell<bool> = const { Cell::new(false) };
+    /// How often in a row another thread has taken this core when it was offered.
+    static TAKERS: Cell<u32> = const { Cell::new(0) };
     static CALLS: Cell<u8> = const { Cell::new(0) };
 }
 
@@ -243,7 +243,12 @@ fn offer_core(pace: Pace) {
     const TAKEN: Duration = Duration::from_micros(1);
     let offered = (pace == Pace::Spin).then(Instant::now);
     std::thread::yield_now();
-    IS_CONTESTED.set(offered.is_some_and(|offered| offered.elapsed() > TAKEN));
+    let is_taken = offered.is_some_and(|offered| offered.elapsed() > TAKEN);
+    TAKERS.set(if is_taken { TAKERS.get().wrapping_add(1) } else { 0 });
+    // Linux is slow to part two threads that yield to each other, but wakes one on an idle core.
+    if TAKERS.get() >= 16 && TAKERS.get().is_power_of_two() {
+        std::thread::sleep(TAKEN);
+    }
 }
 
 /// Sweeps until the call can go on, or must pause.
@@ -256,7 +261,7 @@ fn wait(
 ) -> Option<Pause> {
     let counted = call.take_counted();
     loop {
-        let shares_core = rung.pace == Pace::Crowded || IS_CONTESTED.get();
+        let shares_core = rung.pace == Pace::Crowded || TAKERS.get() > 0;
         let tries = if rung.pace == Pace::Park || shares_core || counted { 1 } else { TRIES };
         let mut found = Sweep::Again;
         let pause = call.operation().sweep(waker, tries, |swept| {
