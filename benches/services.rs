@@ -154,12 +154,18 @@ async fn fairness(world: &Communicator) -> Result<()> {
         allhands::Result::<()>::Ok(())
     });
     let neighbour = tokio::spawn(async {
-        let (mut waits, mut period) = (Vec::new(), pin!(sleep(Duration::from_secs(3))));
+        let start = Instant::now();
+        let (mut waits, mut period) =
+            (Vec::with_capacity(400_000), pin!(sleep(Duration::from_secs(3))));
         loop {
             let began = Instant::now();
             match select(period.as_mut(), pin!(yield_now())).await {
                 Either::Left(_) => return waits,
-                Either::Right(_) => waits.push(began.elapsed()),
+                // One sample for each 10 µs that passes, or the many short waits would hide the long.
+                Either::Right(_) => {
+                    let due = (start.elapsed().as_micros() / 10) as usize;
+                    waits.resize(due, began.elapsed());
+                }
             }
         }
     });
@@ -180,7 +186,7 @@ async fn fairness(world: &Communicator) -> Result<()> {
     large.await??;
     for (what, times) in [("a neighbour's wait", &mut waits), ("a small keyed call", &mut times)] {
         let [median, high] = [50, 99].map(|percent| percentile(times, percent));
-        report(world, format!("  {what}: median {median:.0?}, 99th percentile {high:.0?}"));
+        report(world, format!("  {what}: median {median:.2?}, 99th percentile {high:.2?}"));
     }
     Ok(())
 }
