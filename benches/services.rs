@@ -105,8 +105,9 @@ async fn keyed_costs(world: &Communicator, batches: &[usize]) -> Result<()> {
         Ok(())
     });
     report(world, format!("  plain 8-byte allreduce: {:.2?}", plain.await?));
-    for style in [Style::Joined, Style::Opposed, Style::Spawned] {
-        for &in_flight in batches {
+    // Small batches go first, since a large one scatters the heap and would slow them down.
+    for &in_flight in batches {
+        for style in [Style::Joined, Style::Opposed, Style::Spawned] {
             let keyed = cost(world, CALLS_PER_ROUND, async |round| {
                 for batch in 0..CALLS_PER_ROUND / in_flight {
                     keyed_batch(world, style, in_flight, (round, batch)).await?;
@@ -153,19 +154,15 @@ async fn fairness(world: &Communicator) -> Result<()> {
         }
         allhands::Result::<()>::Ok(())
     });
+    // The first calls fault in the buffer's pages.
+    sleep(Duration::from_secs(1)).await;
     let neighbour = tokio::spawn(async {
-        let start = Instant::now();
-        let (mut waits, mut period) =
-            (Vec::with_capacity(400_000), pin!(sleep(Duration::from_secs(3))));
+        let (mut waits, mut period) = (Vec::new(), pin!(sleep(Duration::from_secs(3))));
         loop {
             let began = Instant::now();
             match select(period.as_mut(), pin!(yield_now())).await {
                 Either::Left(_) => return waits,
-                // One sample for each 10 µs that passes, or the many short waits would hide the long.
-                Either::Right(_) => {
-                    let due = (start.elapsed().as_micros() / 10) as usize;
-                    waits.resize(due, began.elapsed());
-                }
+                Either::Right(_) => waits.push(began.elapsed()),
             }
         }
     });
@@ -184,7 +181,14 @@ async fn fairness(world: &Communicator) -> Result<()> {
     let mut times = small.await??;
     STOP.store(1, Relaxed);
     large.await??;
-    for (what, times) in [("a neighbour's wait", &mut waits), ("a small keyed call", &mut times)] {
+    // A task that becomes ready at a random moment is more likely to meet a long wait.
+    let weigh = |&wait: &Duration| std::iter::repeat_n(wait, wait.as_micros() as usize / 10);
+    let mut weighted = waits.iter().flat_map(weigh).collect();
+    for (what, times) in [
+        ("a neighbour's wait", &mut waits),
+        ("the same, weighted by length", &mut weighted),
+        ("a small keyed call", &mut times),
+    ] {
         let [median, high] = [50, 99].map(|percent| percentile(times, percent));
         report(world, format!("  {what}: median {median:.2?}, 99th percentile {high:.2?}"));
     }
