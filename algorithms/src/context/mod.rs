@@ -29,13 +29,13 @@ use crate::{Call, Error, Result, Team};
 pub struct Context<'a> {
     // Two scalars travel in registers, and every primitive is given a context.
     state: &'a CallState<'a>,
-    step: u16,
+    step: usize,
 }
 
 /// A call as some of its ranks see it, from [`Context::within`].
 pub struct View<'a> {
     state: CallState<'a>,
-    step: u16,
+    step: usize,
 }
 
 impl View<'_> {
@@ -82,7 +82,7 @@ impl<'a> Context<'a> {
     #[inline]
     #[must_use]
     pub fn step(self, step: usize) -> Self {
-        Self { step: step as u16, ..self }
+        Self { step, ..self }
     }
 
     /// Runs a whole collective as a part of this call, by whichever module serves it.

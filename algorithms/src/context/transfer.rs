@@ -69,12 +69,12 @@ impl<T: AsMut<Progress>> Drop for Transfer<'_, T> {
 impl<'a> Context<'a> {
     #[inline(always)]
     fn sending(self, peer: usize) -> Transfer<'a, Sending> {
-        Transfer::new(self, peer, |peer| Sending::new(peer, self.step))
+        Transfer::new(self, peer, |peer| Sending::new(peer, self.step as u16))
     }
 
     #[inline(always)]
     fn receiving(self, peer: usize, length: usize) -> Transfer<'a, Receiving> {
-        Transfer::new(self, peer, |peer| Receiving::new(peer, self.step, length))
+        Transfer::new(self, peer, |peer| Receiving::new(peer, self.step as u16, length))
     }
 
     /// Sends `data` to `peer`. This may wait for the matching receive, so two ranks that send to

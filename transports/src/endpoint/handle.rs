@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::lock_api::{Mutex, MutexGuard};
 
 use super::call::{CallKey, Role};
-use super::lock::PollingLock;
+use super::lock::BiasedLock;
 use super::order::{Closure, OrderKey};
 use super::transfer::{Progress, Step};
 use super::{Branch, Endpoint, Patience, Pause, Receiving, Reused, Sending, Sink, Sweep};
@@ -17,7 +17,7 @@ use crate::{CallId, ContextId, Fault, Group, Rank, Region, Tag};
 
 /// An endpoint behind its lock.
 pub struct Shared {
-    endpoint: Mutex<PollingLock, Endpoint>,
+    endpoint: Mutex<BiasedLock, Endpoint>,
     rank: Rank,
     origin: Origin,
 }
@@ -57,7 +57,7 @@ impl Shared {
 }
 
 /// Access to an endpoint. Tasks are woken when it ends, outside the lock.
-pub struct Guard<'a>(MutexGuard<'a, PollingLock, Endpoint>);
+pub struct Guard<'a>(MutexGuard<'a, BiasedLock, Endpoint>);
 
 impl Guard<'_> {
     #[inline(never)]

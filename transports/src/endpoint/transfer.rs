@@ -52,7 +52,7 @@ impl Progress {
     }
 
     /// Posts a whole message, as a `Swap` or as an `Eager` that has been paid for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
         self.post(call, peer, kind, data, None);
         (self.done, self.granted) = (data.len(), Some(data.len()));
@@ -60,7 +60,7 @@ impl Progress {
         peer.traffic.messages += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(
         &mut self,
         call: &Call,

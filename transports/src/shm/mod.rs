@@ -38,8 +38,10 @@ pub struct ShmLink {
     incoming: Lane,
     producer: Producer,
     consumer: Consumer,
-    /// The frame that `peek` returned.
-    head: Option<Entry>,
+    /// The place and length of the payload that `peek` returned.
+    head: Option<(Place, usize)>,
+    /// That payload, if it came within its cell.
+    inline: [u8; INLINE_BYTES],
     /// Frames were published since the last look for a sleeper.
     unannounced: bool,
     /// The length of the payload that last found no room.
@@ -69,6 +71,7 @@ impl ShmLink {
             producer: Producer::default(),
             consumer: Consumer::default(),
             head: None,
+            inline: [0; INLINE_BYTES],
             unannounced: false,
             refused: None,
             lent: Vec::new(),
@@ -84,7 +87,7 @@ impl ShmLink {
         has_room
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(&mut self, entry: &Entry) {
         self.producer.publish(self.segment.ring(self.outgoing), entry);
         self.unannounced = true;
@@ -152,24 +155,27 @@ impl Link for ShmLink {
     }
 
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
-        let Self { segment, head, .. } = self;
-        if head.is_none() {
-            *head = self.consumer.peek(segment.ring(self.incoming), segment.slot_bytes)?;
-        }
-        let Some(Entry { header, length, place, inline }) = head else {
+        let segment = &mut self.segment;
+        let Some(entry) = self.consumer.peek(segment.ring(self.incoming), segment.slot_bytes)?
+        else {
             return if self.socket.has_ended() { Err(self.socket.take_end()) } else { Ok(None) };
         };
-        let payload = match *place {
-            Place::Inline => &mut inline[..*length],
-            Place::Annex(offset) => segment.annex(self.incoming, offset, *length),
-            Place::Slot(slot) => segment.slot(self.incoming, slot, *length),
-            Place::Returned(slot) => segment.slot(self.outgoing, slot, *length),
+        // Whatever the peer does to the cell meanwhile, the payload stays the same.
+        let (place, length) = *self.head.get_or_insert_with(|| {
+            self.inline = entry.inline;
+            (entry.place, entry.length)
+        });
+        let payload = match place {
+            Place::Inline => &mut self.inline[..length],
+            Place::Annex(offset) => segment.annex(self.incoming, offset, length),
+            Place::Slot(slot) => segment.slot(self.incoming, slot, length),
+            Place::Returned(slot) => segment.slot(self.outgoing, slot, length),
             Place::Region => {
-                let [id, offset] = bytemuck::cast(*inline);
-                self.socket.region(id, offset, *length)?
+                let [id, offset] = bytemuck::cast(self.inline);
+                self.socket.region(id, offset, length)?
             }
         };
-        Ok(Some(Frame { header: *header, payload }))
+        Ok(Some(Frame { header: entry.header, payload }))
     }
 
     fn await_briefly(&mut self) {
@@ -184,7 +190,7 @@ impl Link for ShmLink {
     }
 
     fn advance(&mut self) {
-        let Some(Entry { place, length, .. }) = self.head.take() else { return };
+        let Some((place, length)) = self.head.take() else { return };
         if let Place::Returned(slot) = place {
             self.producer.reclaim(slot);
         }
@@ -192,7 +198,7 @@ impl Link for ShmLink {
     }
 
     fn turn_back(&mut self, header: &Header) -> bool {
-        let Some(Entry { place, length, .. }) = self.head else { return false };
+        let Some((place, length)) = self.head else { return false };
         let inline = bytemuck::cast([(length as u64).to_le(), 0]);
         let (answer, released) = match place {
             Place::Slot(slot) => (

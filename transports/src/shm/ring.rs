@@ -180,16 +180,15 @@ impl Producer {
     }
 
     /// Hands the reserved cell and `place` to the consumer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&mut self, ring: &Ring, entry: &Entry) {
         let cell = self.at.cell(ring);
-        let [words @ .., last] = entry.header.to_words(entry.length);
+        let words = entry.header.to_words(entry.length);
         let inline: [u64; 2] = bytemuck::cast(entry.inline);
-        for (to, word) in cell.header.iter().zip(words).chain(cell.inline.iter().zip(inline)) {
-            to.store(word, Ordering::Relaxed);
-        }
+        (0..5).for_each(|at| cell.header[at].store(words[at], Ordering::Relaxed));
+        (0..2).for_each(|at| cell.inline[at].store(inline[at], Ordering::Relaxed));
         let marks = u64::from(entry.place.code()) << 48 | self.at.stamp() << 56;
-        cell.header[5].store(last | marks, Ordering::Release);
+        cell.header[5].store(words[5] | marks, Ordering::Release);
         if let Place::Slot(slot) = entry.place {
             self.taken ^= 1 << slot;
         }

@@ -85,6 +85,7 @@ impl Socket {
     }
 
     /// A part of one of the peer's regions.
+    #[inline(never)]
     pub(super) fn region(&mut self, id: u64, offset: u64, length: usize) -> io::Result<&mut [u8]> {
         // The region was sent before the frame that names it.
         while !self.mapped.contains_key(&id) && self.read_once() {}

@@ -1,0 +1,156 @@
+//! The endpoint's lock.
+//!
+//! A small call takes it four times, and one thread nearly always has it to itself, so atomic
+//! instructions would be a quarter of the call. The lock therefore becomes *biased* to the first
+//! thread that takes it many times running. That *favourite* then enters with plain loads and stores,
+//! until another thread pays for a barrier on all cores to revoke the bias. The rules:
+//!
+//! 1. Only the favourite writes `is_inside`, and no other thread ever becomes the favourite.
+//! 2. `is_biased` changes only under `turns`.
+//! 3. The favourite sets `is_inside` and then reads `is_biased`. A revoker clears `is_biased` and then
+//!    reads `is_inside`. The barrier orders both pairs, so at least one sees the other's store.
+
+mod barrier;
+mod polling;
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+
+use parking_lot::lock_api::{GuardNoSend, RawMutex};
+
+use self::polling::{PollingLock, poll_until};
+
+/// How many turns in a row save more than a revocation costs.
+const STREAK: u32 = 4096;
+
+pub(super) struct BiasedLock {
+    turns: PollingLock,
+    favourite: AtomicUsize,
+    is_biased: AtomicBool,
+    is_inside: AtomicBool,
+    /// The last thread to take `turns`, and how often in a row it has.
+    last: AtomicUsize,
+    streak: AtomicU32,
+}
+
+/// A number, other than zero, that no other living thread has.
+#[inline]
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
+impl BiasedLock {
+    #[inline]
+    fn is_favourite(&self) -> bool {
+        self.favourite.load(Relaxed) == this_thread()
+    }
+
+    #[inline]
+    fn enter_as_favourite(&self) -> bool {
+        if !self.is_favourite() || self.is_inside.load(Relaxed) {
+            return false;
+        }
+        self.is_inside.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        self.is_biased.load(Acquire) || {
+            self.is_inside.store(false, Release);
+            false
+        }
+    }
+
+    #[inline(never)]
+    fn take_turn(&self) {
+        self.turns.lock();
+        if self.is_biased.load(Relaxed) {
+            self.is_biased.store(false, Relaxed);
+            barrier::on_all_threads();
+            poll_until(|| !self.is_inside.load(Acquire));
+        }
+        let thread = this_thread();
+        let streak =
+            if self.last.load(Relaxed) == thread { self.streak.load(Relaxed) + 1 } else { 0 };
+        self.last.store(thread, Relaxed);
+        self.streak.store(streak % STREAK, Relaxed);
+        if streak == STREAK
+            && [0, thread].contains(&self.favourite.load(Relaxed))
+            && barrier::is_ready()
+        {
+            self.favourite.store(thread, Relaxed);
+            self.is_inside.store(true, Relaxed);
+            self.is_biased.store(true, Relaxed);
+            self.turns.unlock();
+        }
+    }
+}
+
+// SAFETY: a holder either has `turns` while the lock is not biased, or is the favourite and has set
+// `is_inside`. By the rules above the first waits for the second, and the second cannot follow the first.
+unsafe impl RawMutex for BiasedLock {
+    const INIT: Self = Self {
+        turns: PollingLock::new(),
+        favourite: AtomicUsize::new(0),
+        is_biased: AtomicBool::new(false),
+        is_inside: AtomicBool::new(false),
+        last: AtomicUsize::new(0),
+        streak: AtomicU32::new(0),
+    };
+    type GuardMarker = GuardNoSend;
+
+    #[inline]
+    fn lock(&self) {
+        if !self.enter_as_favourite() {
+            self.take_turn();
+        }
+    }
+
+    fn try_lock(&self) -> bool {
+        self.enter_as_favourite()
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        if self.is_favourite() && self.is_inside.load(Relaxed) {
+            self.is_inside.store(false, Release);
+        } else {
+            self.turns.unlock();
+        }
+    }
+
+    fn is_locked(&self) -> bool {
+        self.turns.is_taken() || self.is_inside.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use parking_lot::lock_api::Mutex;
+
+    use super::*;
+
+    #[test]
+    fn no_update_is_lost_while_the_bias_comes_and_goes() {
+        let (count, is_over) = (Mutex::<BiasedLock, u64>::new(0), AtomicBool::new(false));
+        let add = || {
+            let mut count = count.lock();
+            *count = std::hint::black_box(*count) + 1;
+        };
+        // SAFETY: the lock is only looked at.
+        let is_biased = || unsafe { count.raw() }.is_biased.load(Relaxed);
+        let (deadline, mut revocations) = (Instant::now() + Duration::from_secs(120), 0);
+        let added = std::thread::scope(|scope| {
+            let favourite = scope
+                .spawn(|| (0..).take_while(|_| !is_over.load(Relaxed)).map(|_: u64| add()).count());
+            while revocations < 200 && Instant::now() < deadline {
+                poll_until(|| is_biased() || Instant::now() >= deadline);
+                add();
+                revocations += 1;
+            }
+            is_over.store(true, Relaxed);
+            favourite.join().unwrap() as u64
+        });
+        assert_eq!((revocations, count.into_inner()), (200, added + 200));
+    }
+}
