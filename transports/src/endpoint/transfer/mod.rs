@@ -3,17 +3,17 @@
 //!
 //! A transfer keeps no pointer to the caller's memory: each poll is given the buffer anew.
 
+mod receiving;
+
 use std::task::Poll;
 
+pub use self::receiving::{Receiving, Sink};
 use super::call::{Call, CallKey, Route, Wait};
 use super::dispatch::{Drainer, read_count, read_grant};
 use super::peer::{Peer, Receipt};
 use super::{Branch, Endpoint};
 use crate::frame::violation;
 use crate::{Fault, Kind, Landing, Limits, Rank};
-
-/// What a rank grants over all of its receives, which bounds what it may have to set aside.
-const GRANT_BUDGET: usize = 4 << 20;
 
 pub(super) type Step<T = ()> = Result<T, Box<Fault>>;
 
@@ -110,47 +110,6 @@ impl Sending {
     pub fn sent(&self) -> usize {
         self.progress.done
     }
-}
-
-/// The receiving end of one message.
-#[derive(Debug)]
-pub struct Receiving {
-    pub(super) progress: Progress,
-    pub(super) length: usize,
-    /// The message's first frame has come.
-    announced: bool,
-    /// The address that the sink would only copy the message to.
-    home: Option<usize>,
-}
-
-impl Receiving {
-    /// A message of `length` bytes from `peer`, which is a rank of the job.
-    #[inline]
-    pub fn new(peer: Rank, step: u16, length: usize) -> Self {
-        Self {
-            progress: Progress::new(Route { peer, step, outgoing: false }),
-            length,
-            announced: false,
-            home: None,
-        }
-    }
-
-    /// Lets the peer write pieces straight to `home` if that is [pinned](super::Operation::pin). The
-    /// sink is not shown those, and `home` must be left alone until the transfer is over.
-    #[inline]
-    pub fn land_in(&mut self, home: &mut [u8]) {
-        self.home = Some(home.as_ptr().addr());
-    }
-}
-
-/// Where arriving bytes go.
-pub struct Sink<F> {
-    /// Is lent each piece with its offset, in order.
-    pub visit: F,
-    /// Pieces that end beyond this offset stay where they are for now.
-    pub up_to: usize,
-    /// Whether each piece goes back to its sender as `visit` leaves it.
-    pub answers: bool,
 }
 
 /// What a transfer did with the frame that it was shown.
@@ -287,102 +246,6 @@ impl Endpoint {
             self.send_some(key, sending, data)?;
         }
         Ok(sending.answered == length)
-    }
-
-    /// Lends the next piece to `sink`, and returns whether that was all.
-    #[inline]
-    pub(super) fn receive_some(
-        &mut self,
-        key: CallKey,
-        receiving: &mut Receiving,
-        sink: &mut Sink<impl FnMut(usize, &mut [u8])>,
-    ) -> Step<bool> {
-        let Receiving { progress, length, announced, home } = receiving;
-        let (length, home) = (*length, *home);
-        let peer = self.peers.get(progress.route.peer);
-        if !progress.opened && peer.link.is_some() && length > peer.eager_limit {
-            self.grant(key, progress, length, home);
-        }
-        while !*announced || progress.done < length {
-            let (start, granted) = (progress.done, progress.granted.unwrap_or(0));
-            let mut lent = None;
-            let lend = |kind, payload: &mut [u8]| {
-                let count = if kind == Kind::Placed { read_count(payload)? } else { payload.len() };
-                let end = start.saturating_add(count);
-                let is_granted =
-                    end == granted || (end < granted && end.is_multiple_of(Limits::GRAIN));
-                match (kind, *announced) {
-                    (Kind::Offer, false) => {
-                        let offered = read_count(payload)?;
-                        return if offered == length {
-                            Ok(Verdict::Consumed)
-                        } else {
-                            Err(Refusal::Length(offered))
-                        };
-                    }
-                    (Kind::Eager | Kind::Swap, false) if end != length => {
-                        return Err(Refusal::Length(end));
-                    }
-                    (Kind::Eager | Kind::Swap, false) => {}
-                    (Kind::Chunk, true) if is_granted => {}
-                    (Kind::Placed, true) if is_granted && home.is_some() => {}
-                    _ => return Err(violation("data that it was not granted").into()),
-                }
-                if end > sink.up_to {
-                    return Ok(Verdict::Left);
-                }
-                if kind != Kind::Placed {
-                    (sink.visit)(start, payload);
-                }
-                lent = Some(end);
-                Ok(if sink.answers && length > 0 { Verdict::Answered } else { Verdict::Consumed })
-            };
-            if !self.take(key, progress, length, lend)? {
-                return Ok(false);
-            }
-            (*announced, progress.opened) = (true, true);
-            let Some(end) = lent else {
-                if progress.granted.is_none() {
-                    self.grant(key, progress, length, home);
-                }
-                continue;
-            };
-            self.peers.get(progress.route.peer).traffic.received += (end - start) as u64;
-            progress.done = end;
-            if end < length {
-                if sink.answers {
-                    progress.granted = Some(length.min(granted + (end - start)));
-                } else if granted < length {
-                    self.grant(key, progress, length, home);
-                }
-                // One piece per poll, so that the call's other transfers keep pace.
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Lets the sender run a window ahead, unless more than half a window is still open.
-    fn grant(&mut self, key: CallKey, progress: &mut Progress, length: usize, home: Option<usize>) {
-        let Route { peer: from, step, .. } = progress.route;
-        let share = GRANT_BUDGET / self.waiting.transfers.max(1);
-        let peer = self.peers.get(from);
-        let chunk = peer.limits.chunk.max(1);
-        let window = (share / chunk * chunk).min(peer.limits.window).max(chunk);
-        if progress.granted.is_none_or(|granted| granted - progress.done <= window / 2) {
-            let granted = length.min(progress.done + window);
-            let call = &self.calls[key.0];
-            let landing = home.and_then(|home| peer.landing(&call.regions, home..home + length));
-            let words: &[u64] = match landing {
-                Some(Landing { region, offset }) => {
-                    &[granted as u64, region, offset].map(u64::to_le)
-                }
-                None => &[(granted as u64).to_le()],
-            };
-            progress.receipt =
-                peer.post(&call.header(step, Kind::Ready), bytemuck::cast_slice(words));
-            (progress.granted, progress.opened) = (Some(granted), true);
-        }
     }
 
     /// Shows `visit` the route's oldest frame, and returns whether there was one and it was used.
@@ -562,23 +425,7 @@ impl Endpoint {
             self.drain(progress.route.peer, Some(Drainer { call: key, busy: true }));
         }
     }
-}
 
-impl AsMut<Progress> for Sending {
-    #[inline]
-    fn as_mut(&mut self) -> &mut Progress {
-        &mut self.progress
-    }
-}
-
-impl AsMut<Progress> for Receiving {
-    #[inline]
-    fn as_mut(&mut self) -> &mut Progress {
-        &mut self.progress
-    }
-}
-
-impl Endpoint {
     pub(super) fn abandon(&mut self, key: CallKey, progress: &mut Progress) {
         // A transfer is dropped when its sibling fails, and that fault is the one to pass on.
         if progress.opened {
@@ -587,5 +434,12 @@ impl Endpoint {
             self.fail(key, reported.unwrap_or_else(dropped));
         }
         self.conclude(key, progress, None);
+    }
+}
+
+impl AsMut<Progress> for Sending {
+    #[inline]
+    fn as_mut(&mut self) -> &mut Progress {
+        &mut self.progress
     }
 }
