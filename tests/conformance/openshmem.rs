@@ -129,6 +129,6 @@ async fn lengths_of_several_stripes() {
 
 #[tokio::test]
 #[ignore = "needs 7 GiB of memory"]
-async fn lengths_beyond_31_bits() {
+async fn on_demand_lengths_beyond_31_bits() {
     long_buffers((1 << 31) + 17).await;
 }

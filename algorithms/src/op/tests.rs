@@ -108,6 +108,18 @@ fn finished<T: Pod + Element>(op: impl Op<T>, totals: &[T], ranks: usize) -> Vec
     bytes.split_off(1)
 }
 
+#[test]
+fn sums_wrap_at_every_index() {
+    fn check_sum<T: Element>(op: impl Op<T>, values: [T; 3]) {
+        for length in lengths() {
+            let [lower, higher, sum] = values.map(|value| cast_slice(&[value]).repeat(length));
+            check_methods(op.reducer(), &lower, &higher, &sum, "a sum that wraps");
+        }
+    }
+    check_sum(Sum, [16_384_i16, 16_384, -32_768]);
+    check_sum(Sum, [5_u8, 253, 2]);
+}
+
 macro_rules! integer_tests {
     ($($test:ident $integer:ident)*) => {$(
         #[test]
