@@ -9,7 +9,7 @@ use crate::{Error, Result};
 /// ```
 /// # use allhands_algorithms::parse_bytes;
 /// assert_eq!(parse_bytes("64k")?, 65536);
-/// # Ok::<_, allhands::Error>(())
+/// # Ok::<_, allhands_algorithms::Error>(())
 /// ```
 ///
 /// # Errors
