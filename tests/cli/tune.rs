@@ -61,10 +61,7 @@ fn the_simulator_finds_few_rounds_best_for_small_data_and_few_bytes_for_large() 
     let (text, rules) = tuned(script);
     let names: Vec<_> = rules.iter().map(|rule| format!("{:?}", rule.algorithm)).collect();
     assert!(
-        names.ends_with(&[
-            "allreduce:recursive_doubling".into(),
-            "allreduce:reduce_scatter_allgather".into()
-        ]),
+        names.ends_with(&["allreduce:direct".into(), "allreduce:direct_shares".into()]),
         "{text}"
     );
     assert!(!names.contains(&"reduce:direct".into()), "{text}");
