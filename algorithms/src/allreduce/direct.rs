@@ -21,7 +21,7 @@ pub async fn direct(ctx: Context<'_>, Allreduce { data, reducer }: Allreduce<'_>
         }
         Ok(())
     };
-    both(join(backward(rank, size).map(move |peer| ctx.send(peer, own))), reduce).await?;
+    both(join(backward(rank, size).map(move |peer| ctx.send_for_reply(peer, own))), reduce).await?;
     data.copy_from_slice(&total);
     Ok(())
 }

@@ -85,6 +85,19 @@ impl<'a> Context<'a> {
         poll_fn(move |cx| sending.poll_send(cx.waker(), data))
     }
 
+    /// As [`send`](Self::send), for a call that also waits for as long a message from `peer`. That
+    /// bounds how far it can run ahead, so a tiny message needs no credit.
+    #[inline(always)]
+    pub(crate) fn send_for_reply(
+        self,
+        peer: usize,
+        data: &[u8],
+    ) -> impl Future<Output = Result<()>> {
+        let mut sending = self.sending(peer);
+        sending.end.mark_as_swap();
+        poll_fn(move |cx| sending.poll_send(cx.waker(), data))
+    }
+
     /// Receives from `peer` a message that is exactly as long as `data`.
     #[inline(always)]
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {

@@ -166,10 +166,10 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
     pub(super) async fn call(&mut self, root: usize) -> allhands::Result<()> {
         match self.interface {
             Interface::Async => {
-                call!(self.world, self.op, &self.operator, &mut self.data, root, await)
+                call!(self.world, self.op, self.operator.clone(), &mut self.data, root, await)
             }
             Interface::Blocking => {
-                call!(self.blocking, self.op, &self.operator, &mut self.data, root)
+                call!(self.blocking, self.op, self.operator.clone(), &mut self.data, root)
             }
             Interface::Request | Interface::Buffer => self.request(root).await?,
         }
