@@ -19,8 +19,8 @@ const WAKEFUL: Duration = Duration::from_millis(1);
 const WAKEFUL_SWEEPS: u32 = 64;
 /// How often a spinning call sweeps between looks at the clock.
 const TRIES: u32 = 32;
-/// A poll looks at the clock only from this pass on, so that a small call never does.
-const FREE_PASSES: u32 = 4;
+/// A poll looks at the clock only after this many passes, so that a small call never does.
+const FREE_PASSES: u32 = 1;
 /// Where there is no real clock, a poll works for this many passes.
 const PASSES_PER_SLICE: u32 = 32;
 
