@@ -10,9 +10,11 @@ use super::*;
 
 /// Runs allreduces until one fails, and prints the rank that the error names.
 pub(super) async fn reduce_until_a_loss(world: &Communicator) {
-    checked_allreduce(world, 1 << 16).await;
+    // A first call of the same size opens every link that the loop writes to.
+    const COUNT: usize = 1 << 17;
+    checked_allreduce(world, COUNT).await;
     println!("under way");
-    let mut data = vec![0_u32; 1 << 17];
+    let mut data = vec![0_u32; COUNT];
     loop {
         match world.allreduce(&mut data, Sum).await {
             Ok(()) => {}
