@@ -3,13 +3,10 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{self, Poll};
 
-use allhands_algorithms::{CallState, Context, Next, Signature};
-use allhands_transports::{ContextId, Operation, Scope, Ticket};
-use futures::future::BoxFuture;
+use allhands_algorithms::{CallState, Context, Recycled, Signature};
+use allhands_transports::{ContextId, Operation, Ticket};
 use pin_project::pin_project;
 use tracing::{Span, field};
 
@@ -39,17 +36,15 @@ use crate::{Error, Result};
 #[must_use = "dropping a collective cancels it"]
 pub struct Collective<'a, T = ()> {
     #[pin]
-    future: BoxFuture<'a, Result<T>>,
+    future: Recycled<'a, T>,
 }
 
 impl<'a, T> Collective<'a, T> {
     #[inline(always)]
     pub(crate) fn new(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
-        // In this form the compiler writes the few live fields straight into the box. With `Box::pin`
-        // it copies the whole state, which costs a small call a fifth of its time.
+        // With no drop to arrange on unwinding, the compiler does not build the future twice.
         let future = ManuallyDrop::new(future);
-        let future = Box::write(Box::new_uninit(), ManuallyDrop::into_inner(future));
-        Self { future: Box::into_pin(future as Box<dyn Future<Output = _> + Send>) }
+        Self { future: Recycled::new(|| ManuallyDrop::into_inner(future)) }
     }
 }
 
@@ -70,39 +65,37 @@ impl<T> fmt::Debug for Collective<'_, T> {
 
 /// A call that has begun. It is cancelled if it is dropped before it has ended.
 pub(crate) struct Begun {
-    scope: Arc<Scope<Seat>>,
-    ticket: Ticket,
-    signature: Signature,
-    has_ended: AtomicBool,
+    pub(crate) ticket: Ticket<Seat>,
+    pub(crate) signature: Signature,
 }
 
 impl Begun {
     #[inline]
-    pub(crate) fn new(scope: &Arc<Scope<Seat>>, ticket: Ticket, signature: Signature) -> Self {
-        Self { scope: scope.clone(), ticket, signature, has_ended: AtomicBool::new(false) }
+    fn seat(&self) -> &Seat {
+        &self.ticket.order().extra
     }
 
     #[inline]
     pub(crate) fn operation(&self) -> Operation<'_> {
-        self.scope.operation(self.ticket)
+        self.ticket.operation()
     }
 
     /// A context that all ranks derive from this call, and from no other.
     pub(crate) fn child_context(&self) -> ContextId {
-        let call = self.scope.call_id(self.ticket);
+        let call = self.ticket.id();
         call.context.child(("call", call.sequence))
     }
 
     #[inline]
     pub(crate) fn state(&self) -> CallState<'_> {
-        let home = &self.scope.extra.home;
-        CallState::new(self.operation(), &self.signature, &home.team, Next(&home.chain))
+        let home = &self.seat().home;
+        CallState::new(self.operation(), &self.signature, &home.team, &home.chain)
     }
 
     /// Fails if the order was made from a key that could not be used.
     #[inline]
     pub(crate) fn check_key(&self) -> Result<()> {
-        self.scope.extra.check_key()
+        self.seat().check_key()
     }
 
     /// Carries out the call as `body`.
@@ -114,10 +107,13 @@ impl Begun {
     ) -> impl Future<Output = Result<T>> {
         async move {
             self.check_key()?;
-            let state = self.state();
-            let body = pin!(body(state.context()));
+            let outcome = {
+                let state = self.state();
+                let body = pin!(body(state.context()));
+                self.drive(&state, body).await
+            };
             // Taking the result apart spares success the copying of an error's bytes.
-            match self.drive(&state, body).await {
+            match outcome {
                 Ok(value) => {
                     self.end(None);
                     Ok(value)
@@ -138,7 +134,7 @@ impl Begun {
         part: impl Future<Output = Result<T, E>>,
     ) -> impl Future<Output = Result<T, E>> {
         let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
-        Ladder::new(state, self.scope.extra.home.engine.pace, is_traced.then(|| self.span()), part)
+        Ladder::new(state, self.seat().home.engine.pace, is_traced.then(|| self.span()), part)
     }
 
     #[cold]
@@ -147,36 +143,21 @@ impl Begun {
             target: "allhands",
             "collective",
             call = %self.signature,
-            sequence = self.scope.call_id(self.ticket).sequence,
+            sequence = self.ticket.id().sequence,
             bytes = field::Empty,
             algorithm = field::Empty,
         ))
     }
 
     /// Ends the call, and frees the peers that still need it if it failed.
-    #[inline]
-    pub(crate) fn end(&self, failure: Option<&Error>) {
-        self.has_ended.store(true, Ordering::Relaxed);
+    #[inline(always)]
+    pub(crate) fn end(self, failure: Option<&Error>) {
         match failure {
-            None => self.operation().end(),
-            Some(error) => self.fail(error),
-        }
-    }
-
-    #[cold]
-    fn fail(&self, error: &Error) {
-        let is_own = matches!(error, Error::InvalidArgument { .. } | Error::Other(_));
-        self.operation().abort(!is_own, error);
-    }
-}
-
-impl Drop for Begun {
-    #[inline]
-    fn drop(&mut self) {
-        if !*self.has_ended.get_mut() {
-            let reason =
-                if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
-            self.operation().abort(false, &reason);
+            None => self.ticket.end(),
+            Some(error) => {
+                let is_own = matches!(error, Error::InvalidArgument { .. } | Error::Other(_));
+                self.ticket.abort(!is_own, error);
+            }
         }
     }
 }

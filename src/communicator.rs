@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use allhands_algorithms::{Context, Signature, Stage, Team};
+use allhands_algorithms::{Chain, Context, Signature, Team};
 use allhands_transports::{ContextId, Reused, Scope};
 
 use crate::call::Begun;
@@ -21,14 +21,14 @@ use crate::{Error, Result};
 /// its last communicator and its last call are gone.
 #[derive(Clone)]
 pub struct Communicator {
-    pub(crate) scope: Arc<Scope<Seat>>,
+    pub(crate) scope: Scope<Seat>,
     pub(crate) limit: Limit,
 }
 
 /// What a communicator shares with those made from it by `spawn` and `keyed`.
 pub(crate) struct Home {
     pub(crate) team: Team,
-    pub(crate) chain: Vec<Stage>,
+    pub(crate) chain: Chain,
     pub(crate) roster: Arc<Roster>,
     pub(crate) engine: Arc<Engine>,
 }
@@ -62,7 +62,7 @@ impl Communicator {
     pub(crate) fn open(home: Arc<Home>, context: ContextId, limit: Limit) -> Result<Self, Reused> {
         let (shared, group) = (home.engine.shared.clone(), home.team.members().clone());
         let scope = Scope::open(shared, context, group, Seat::new(home))?;
-        Ok(Self { scope: Arc::new(scope), limit })
+        Ok(Self { scope, limit })
     }
 
     /// As [`open`](Self::open), for a context that is derived afresh from a call.
@@ -97,7 +97,7 @@ impl Communicator {
     /// Takes the next place in the order.
     #[inline(always)]
     pub(crate) fn begin(&self, signature: Signature) -> Begun {
-        Begun::new(&self.scope, self.scope.begin(signature.pack(), self.deadline()), signature)
+        Begun { ticket: self.scope.begin(signature.pack(), self.deadline()), signature }
     }
 
     /// This rank's number, from 0 up to [`size`](Self::size).

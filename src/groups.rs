@@ -1,7 +1,6 @@
 //! Communicators made from others.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature, Team};
 use allhands_transports::{ContextId, Scope};
@@ -135,7 +134,7 @@ impl Communicator {
         let (shared, group) = (self.engine().shared.clone(), members.members().clone());
         let scope = Scope::open(shared, context, group, Seat::new(seat.home.clone()))
             .map_err(|_| Error::invalid("subgroup: the other members' call has expired"))?;
-        let meeting = Self { scope: Arc::new(scope), limit: self.limit };
+        let meeting = Self { scope, limit: self.limit };
 
         let call = meeting.begin(Signature::new(CallKind::Subgroup).list(ranks));
         let (child, ranks) = (Child::new(self, call.child_context()), ranks.to_vec());
@@ -216,6 +215,7 @@ impl Drop for Child {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
     use std::time::Duration;
 
     use super::*;
@@ -252,11 +252,11 @@ mod tests {
     async fn a_dropped_communicator_lasts_until_its_last_call_ends() {
         let job = testing::run(2, |world| async move {
             let copy = world.with_timeout(Duration::from_secs(60)).dup().await.unwrap();
-            let (call, scope) = (copy.allreduce_one(1, Sum), Arc::downgrade(&copy.scope));
+            let (call, home) = (copy.allreduce_one(1, Sum), Arc::downgrade(copy.home()));
             drop(copy);
-            assert!(scope.upgrade().is_some());
+            assert!(home.upgrade().is_some());
             assert_eq!(call.await.unwrap(), 2);
-            assert!(scope.upgrade().is_none());
+            assert!(home.upgrade().is_none());
         });
         job.await;
     }

@@ -1,7 +1,6 @@
 //! Orders of calls that ranks match by key, so that independent tasks need not take turns.
 
 use std::hash::Hash;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use allhands_transports::{Group, Reused, Scope};
@@ -51,7 +50,7 @@ impl Communicator {
         let context = self.scope.context().child(("refusal", REFUSALS.fetch_add(1, Relaxed)));
         let seat = Seat { refusal: Some(refusal), ..Seat::new(self.home().clone()) };
         let scope = Scope::open(self.engine().shared.clone(), context, Group::all(0), seat);
-        Self { scope: Arc::new(scope.expect("the context is a new one")), limit: self.limit }
+        Self { scope: scope.expect("the context is a new one"), limit: self.limit }
     }
 }
 

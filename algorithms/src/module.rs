@@ -1,9 +1,8 @@
-//! Components, and the chain of their modules that a call goes down until one serves it.
+//! Components, and the modules that they bring to a communicator.
 
 use async_trait::async_trait;
-use futures::future::{self, BoxFuture};
 
-use crate::{Algorithm, Call, Context, Error, Result, Shape, Team};
+use crate::{Algorithm, Call, Context, Next, Result, Shape, Team};
 
 /// A source of ways to carry out collectives. Each new communicator asks it for a [`Module`].
 #[async_trait]
@@ -64,7 +63,7 @@ impl Plan {
 #[async_trait]
 pub trait Module: Send + Sync {
     /// How this module would serve a call, or `None` to pass it down the chain. Every rank must give
-    /// the same answer, which it will if it looks only at `shape`.
+    /// the same answer, which it will if it looks only at `shape`. The answer may be remembered.
     fn plan(&self, shape: &Shape) -> Option<Plan>;
 
     /// Prepares to serve, once all ranks have chosen this module. A module that is not chosen is
@@ -78,59 +77,4 @@ pub trait Module: Send + Sync {
     async fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>, next: Next<'a>) -> Result<()> {
         next.run(ctx, call).await
     }
-}
-
-/// A module, with the name of the component that it came from.
-pub struct Stage {
-    /// The component's name.
-    pub name: &'static str,
-    /// The component's priority in this communicator.
-    pub priority: u32,
-    /// The module.
-    pub module: Box<dyn Module>,
-}
-
-/// The rest of a chain, from the highest priority down.
-#[derive(Clone, Copy)]
-pub struct Next<'a>(pub &'a [Stage]);
-
-impl<'a> Next<'a> {
-    /// The first stage that will serve `shape`, its plan, and the chain below it.
-    #[inline]
-    pub fn plan(self, shape: &Shape) -> Option<(&'a Stage, Plan, Self)> {
-        let mut stages = self.0.iter().enumerate();
-        stages.find_map(|(at, stage)| {
-            Some((stage, stage.module.plan(shape)?, Self(&self.0[at + 1..])))
-        })
-    }
-
-    /// Runs `call` by the first module that will serve it.
-    #[inline(always)]
-    pub fn run(self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
-        let shape = call.shape(ctx);
-        let Some((stage, plan, next)) = self.plan(&shape) else {
-            return unserved(&shape);
-        };
-        if tracing::enabled!(target: "allhands", tracing::Level::DEBUG) {
-            trace(&shape, stage, plan);
-        }
-        match plan {
-            Plan::Algorithm(algorithm) => algorithm.run(ctx, call),
-            Plan::Own(_) => stage.module.run(ctx, call, next),
-        }
-    }
-}
-
-#[cold]
-fn unserved<'a>(shape: &Shape) -> BoxFuture<'a, Result<()>> {
-    Box::pin(future::err(Error::invalid(format!("no component serves {}", shape.kind))))
-}
-
-#[cold]
-fn trace(shape: &Shape, stage: &Stage, plan: Plan) {
-    let (Shape { kind, bytes, ranks, whole, .. }, algorithm) = (*shape, plan.name());
-    if whole {
-        tracing::Span::current().record("bytes", bytes).record("algorithm", algorithm);
-    }
-    tracing::debug!(target: "allhands", %kind, bytes, ranks, component = stage.name, algorithm, "selected");
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use futures::future::{self, BoxFuture};
+use futures::future;
 
-use crate::{Call, CallKind, Context, Error, Result, Shape};
+use crate::{Call, CallKind, Context, Error, Recycled, Shape};
 use crate::{allgather, allreduce, alltoall, barrier, bcast};
 use crate::{gather, reduce, reduce_scatter, scan, scatter};
 
@@ -15,7 +15,7 @@ pub struct Algorithm {
     /// The name that settings and traces use.
     pub name: &'static str,
     applies: fn(&Shape) -> bool,
-    start: for<'a> fn(Context<'a>, Call<'a>) -> BoxFuture<'a, Result<()>>,
+    start: for<'a> fn(Context<'a>, Call<'a>) -> Recycled<'a>,
 }
 
 /// A row names its collective, its file, which is also its name, and what it needs of a call.
@@ -25,12 +25,9 @@ macro_rules! algorithm {
             kind: CallKind::$kind,
             name: stringify!($name),
             applies: $applies,
-            // The box is made first, so that the future is written straight into it.
-            start: |ctx, call| {
-                let place = Box::new_uninit();
-                let Call::$kind(arguments) = call else { return misapplied(CallKind::$kind) };
-                let future = Box::write(place, $folder::$name(ctx, arguments));
-                Box::into_pin(future as Box<dyn Future<Output = _> + Send>)
+            start: |ctx, call| match call {
+                Call::$kind(arguments) => Recycled::new(|| $folder::$name(ctx, arguments)),
+                _ => misapplied(CallKind::$kind),
             },
         }
     };
@@ -86,8 +83,9 @@ fn compact(shape: &Shape) -> bool {
 }
 
 #[cold]
-fn misapplied<'a>(kind: CallKind) -> BoxFuture<'a, Result<()>> {
-    Box::pin(future::err(Error::invalid(format!("an algorithm for {kind} was given another call"))))
+fn misapplied<'a>(kind: CallKind) -> Recycled<'a> {
+    let error = Error::invalid(format!("an algorithm for {kind} was given another call"));
+    Recycled::new(|| future::err(error))
 }
 
 impl Algorithm {
@@ -101,6 +99,12 @@ impl Algorithm {
         Self::of(kind).find(|algorithm| algorithm.name == name)
     }
 
+    /// Its place in [`ALGORITHMS`], which is where every algorithm lives.
+    pub(crate) fn index(&self) -> u8 {
+        let offset = std::ptr::from_ref(self).addr() - ALGORITHMS.as_ptr().addr();
+        (offset / size_of::<Self>()).try_into().expect("there are at most 256 algorithms")
+    }
+
     /// Whether it gives the right result for a call of this shape.
     #[inline]
     pub fn applies(&self, shape: &Shape) -> bool {
@@ -109,7 +113,7 @@ impl Algorithm {
 
     /// Carries out `call`, to which it must apply.
     #[inline(always)]
-    pub fn run<'a>(&self, ctx: Context<'a>, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
+    pub fn run<'a>(&self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
         (self.start)(ctx, call)
     }
 }

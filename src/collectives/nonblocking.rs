@@ -146,7 +146,7 @@ impl Communicator {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let signature = Signature::new(CallKind::Spawn);
-        let place = Begun::new(&self.scope, self.scope.begin(signature.pack(), None), signature);
+        let place = Begun { ticket: self.scope.begin(signature.pack(), None), signature };
         let runtime = self.engine().runtime().clone();
         let open = |()| Self::open_derived(self.home().clone(), place.child_context(), self.limit);
         let body = self.scope.extra.check_key().and_then(open).map(body);

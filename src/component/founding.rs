@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allhands_algorithms::{Barrier, Call, CallKind, Name, Signature, Stage, Team};
+use allhands_algorithms::{Chain, Barrier, Call, CallKind, Name, Signature, Stage, Team};
 use allhands_transports::{ContextId, Group, Scope};
 use scopeguard::ScopeGuard;
 
@@ -52,7 +52,7 @@ impl Founding {
 
     fn with_chain(&self, context: ContextId, chain: Vec<Stage>) -> Result<Communicator> {
         let (team, roster, engine) = (self.team.clone(), self.roster.clone(), self.engine.clone());
-        let home = Arc::new(Home { team, chain, roster, engine });
+        let home = Arc::new(Home { team, chain: Chain::new(chain), roster, engine });
         Communicator::open_derived(home, context, self.limit)
     }
 }
@@ -122,7 +122,7 @@ impl Communicator {
 
     /// The modules that a call is offered to, in order. All ranks have the same chain.
     pub fn chain(&self) -> &[Stage] {
-        &self.home().chain
+        &self.home().chain.stages
     }
 
     /// The members, with their hosts and the kind of link between them.

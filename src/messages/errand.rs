@@ -1,7 +1,6 @@
 //! What sends and receives share: a private call, and the calls in which a large body moves.
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
@@ -42,7 +41,7 @@ impl Errand {
         };
         let (peer, deadline) = (peer.map(in_job).transpose()?, world.deadline());
         let ticket = world.scope.begin_private(signature.pack(), deadline, peer.is_none());
-        let call = Begun::new(&world.scope, ticket, signature);
+        let call = Begun { ticket, signature };
         Ok(Self { call, world: world.clone(), signature, peer, deadline })
     }
 
@@ -74,13 +73,14 @@ impl Errand {
         let pair = (0..=peer).filter_map(|at| members.get(if at == peer { peer } else { own }));
         let (shared, seat) =
             (self.world.engine().shared.clone(), Seat::new(self.world.home().clone()));
-        let Ok(scope) = Scope::open(shared, context, pair.collect(), seat).map(Arc::new) else {
+        let Ok(scope) = Scope::open(shared, context, pair.collect(), seat) else {
             return Ok(false);
         };
-        let body = Begun::new(&scope, scope.begin(tag, self.deadline), self.signature);
+        let body = Begun { ticket: scope.begin(tag, self.deadline), signature: self.signature };
         let state = body.state();
         // Any failure reaches the peer as a cancellation, when `body` is dropped.
-        match body.drive(&state, transfer(state.context())).await {
+        let outcome = body.drive(&state, transfer(state.context())).await;
+        match outcome {
             Ok(()) => body.end(None),
             Err(Error::Cancelled { .. } | Error::PeerLost { .. }) => return Ok(false),
             Err(error) => return Err(error),

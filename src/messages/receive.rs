@@ -24,7 +24,8 @@ impl Communicator {
                 let envelope = errand.envelope().await?;
                 errand.check::<T>(&envelope, count)?;
                 if errand.receive(&envelope, peer, output.bytes()).await? {
-                    return output.commit();
+                    errand.call.end(None);
+return output.commit();
                 }
             }
         }
@@ -47,7 +48,8 @@ impl Communicator {
                     sender.ok_or_else(|| Error::other("a message came from a non-member"))?;
                 let mut arrivals = Arrivals::new(CallKind::Recv, count, Vec::new())?;
                 if errand.receive(&envelope, sender, arrivals.bytes()).await? {
-                    return Ok((sender, arrivals.commit()?));
+                    errand.call.end(None);
+return Ok((sender, arrivals.commit()?));
                 }
             }
         }
@@ -102,7 +104,6 @@ impl Errand {
         } else {
             bytes.copy_from_slice(&mail.take_letter());
         }
-        self.call.end(None);
         Ok(true)
     }
 }

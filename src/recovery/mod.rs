@@ -114,7 +114,7 @@ impl Communicator {
     pub fn lost(&self) -> Collective<'static, Vec<usize>> {
         let signature = Signature::new(CallKind::Lost);
         let ticket = self.scope.begin_private(signature.pack(), self.deadline(), true);
-        let call = Begun::new(&self.scope, ticket, signature);
+        let call = Begun { ticket, signature };
         let (members, engine) = (self.world_ranks(), self.engine().clone());
         Collective::new(async move {
             let (state, operation) = (call.state(), call.operation());

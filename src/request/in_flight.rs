@@ -33,7 +33,7 @@ impl Seat {
 }
 
 /// One request, counted for as long as this lives.
-pub(super) struct Counted(Arc<Scope<Seat>>);
+pub(super) struct Counted(Scope<Seat>);
 
 impl Counted {
     pub(super) fn new(world: &Communicator) -> Self {

@@ -151,11 +151,17 @@ impl Header {
         [high, low, self.call.sequence, first, second, last]
     }
 
+    /// The payload length in the `last` of those words.
+    #[inline]
+    pub(crate) fn length_in(last: u64) -> usize {
+        (last & 0xff_ffff) as usize
+    }
+
     /// The inverse of [`to_words`](Self::to_words), for words that a peer wrote.
     #[inline]
     pub fn from_words(words: [u64; 6]) -> io::Result<(Self, usize)> {
         let [high, low, sequence, first, second, last] = words;
-        let length = (last & 0xff_ffff) as usize;
+        let length = Self::length_in(last);
         match Kind::ALL.get(usize::from((last >> 24) as u8)) {
             Some(&kind) if length <= Self::MAX_PAYLOAD => {
                 let call = CallId { context: ContextId([high, low]), sequence };

@@ -22,7 +22,7 @@ pub use endpoint::*;
 pub use fault::Fault;
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
 pub use group::Group;
-pub use link::{Fabric, Landing, Limits, Link, LinkKind};
+pub use link::{Fabric, Landing, Limits, Link, LinkKind, Sent};
 
 /// A rank's number in the whole job.
 pub type Rank = usize;

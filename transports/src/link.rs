@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Header, Rank, Region};
+use crate::{Frame, Header, Rank, Region, Visit};
 
 /// The ways of moving frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -73,6 +73,17 @@ pub struct Landing {
     pub offset: u64,
 }
 
+/// What became of a frame that was to leave at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    /// There was no room for it.
+    Refused,
+    /// The link has it, and must be flushed again.
+    HeldBack,
+    /// It will arrive with no further call.
+    Departed,
+}
+
 /// An ordered, reliable stream of frames to and from one peer.
 ///
 /// No method blocks, and the link is consistent whenever one returns. A failure to send is not
@@ -117,6 +128,17 @@ pub trait Link: Send {
     /// call. This is cheap when there is nothing to push.
     fn flush(&mut self) -> bool;
 
+    /// `send` and `flush` in one call.
+    fn send_now(&mut self, header: &Header, payload: &[u8]) -> Sent {
+        if !self.send(header, payload) {
+            Sent::Refused
+        } else if self.flush() {
+            Sent::Departed
+        } else {
+            Sent::HeldBack
+        }
+    }
+
     /// The oldest arrived frame, which stays the same until [`advance`](Self::advance).
     ///
     /// # Errors
@@ -128,6 +150,22 @@ pub trait Link: Send {
 
     /// Discards the frame that `peek` returned.
     fn advance(&mut self);
+
+    /// Lends `visit` the oldest frame and discards it, if it has just this header and length. It waits
+    /// briefly for one if it `may_spin`.
+    fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
+        if may_spin {
+            self.await_briefly();
+        }
+        match self.peek() {
+            Ok(Some(frame)) if (&frame.header, frame.payload.len()) == (header, length) => {
+                visit(0, frame.payload);
+                self.advance();
+                true
+            }
+            _ => false,
+        }
+    }
 
     /// Advances, and sends the peeked payload back under `header` without copying it. Returns
     /// `false`, having done neither, where that is not possible.

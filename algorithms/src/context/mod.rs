@@ -8,13 +8,11 @@ mod state;
 mod transfer;
 mod trigger;
 
-use futures::future::BoxFuture;
-
 pub use self::both::both;
 pub use self::reduce::Operand;
 pub use self::state::CallState;
 pub use self::trigger::{Counted, Counter, Trigger, Triggered};
-use crate::{Call, Error, Result, Team};
+use crate::{Call, Error, Recycled, Result, Team};
 
 /// One rank's part in one collective call.
 ///
@@ -87,7 +85,7 @@ impl<'a> Context<'a> {
 
     /// Runs a whole collective as a part of this call, by whichever module serves it.
     #[inline(always)]
-    pub fn run(self, call: Call<'a>) -> BoxFuture<'a, Result<()>> {
+    pub fn run(self, call: Call<'a>) -> Recycled<'a> {
         self.state.chain.run(self, call)
     }
 

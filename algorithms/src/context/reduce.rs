@@ -25,37 +25,45 @@ impl Operand {
 }
 
 /// Recuts a message's pieces at element boundaries, for widths that do not divide the link's grain.
+#[derive(Default)]
 struct Elements {
-    width: usize,
     partial: Vec<u8>,
 }
 
 impl Elements {
-    #[inline]
-    fn of(reducer: &dyn Reducer) -> Self {
-        Self { width: reducer.width(), partial: Vec::new() }
-    }
-
-    #[inline]
-    fn are_never_cut(&self) -> bool {
-        self.width.is_power_of_two() && self.width <= Limits::GRAIN
-    }
-
-    #[inline]
-    fn feed(&mut self, mut at: usize, mut piece: &[u8], mut visit: impl FnMut(usize, &[u8])) {
-        if self.are_never_cut() {
-            return visit(at, piece);
+    /// Is given each piece of a message of `length` bytes.
+    #[inline(always)]
+    fn feed(
+        &mut self,
+        reducer: &dyn Reducer,
+        length: usize,
+        (at, piece): (usize, &[u8]),
+        mut visit: impl FnMut(usize, &[u8]),
+    ) {
+        if piece.len() == length {
+            visit(0, piece);
+        } else {
+            self.recut(reducer.width(), at, piece, &mut visit);
         }
+    }
+
+    fn recut(
+        &mut self,
+        width: usize,
+        mut at: usize,
+        mut piece: &[u8],
+        visit: &mut dyn FnMut(usize, &[u8]),
+    ) {
         if !self.partial.is_empty() {
-            let (head, rest) = piece.split_at(piece.len().min(self.width - self.partial.len()));
+            let (head, rest) = piece.split_at(piece.len().min(width - self.partial.len()));
             self.partial.extend_from_slice(head);
             (at, piece) = (at + head.len(), rest);
-            if self.partial.len() == self.width {
-                visit(at - self.width, &self.partial);
+            if self.partial.len() == width {
+                visit(at - width, &self.partial);
                 self.partial.clear();
             }
         }
-        let (whole, tail) = piece.split_at(piece.len() - piece.len() % self.width);
+        let (whole, tail) = piece.split_at(piece.len() - piece.len() % width);
         visit(at, whole);
         self.partial.extend_from_slice(tail);
     }
@@ -77,8 +85,8 @@ impl Context<'_> {
         reducer: &dyn Reducer,
         mut visit: impl FnMut(usize, &[u8]),
     ) -> impl Future<Output = Result<()>> {
-        let mut elements = Elements::of(reducer);
-        self.recv_with(peer, length, move |at, piece| elements.feed(at, piece, &mut visit))
+        let mut elements = Elements::default();
+        self.recv_with(peer, length, move |at, piece| elements.feed(reducer, length, (at, piece), &mut visit))
     }
 
     /// Receives as many bytes as `data` has, and reduces them into it as the `theirs` operand.
@@ -103,9 +111,9 @@ impl Context<'_> {
         data: &mut [u8],
         reducer: &dyn Reducer,
     ) -> impl Future<Output = Result<()>> {
-        let (mut elements, theirs) = (Elements::of(reducer), self.operand_of(peer));
+        let (mut elements, theirs) = (Elements::default(), self.operand_of(peer));
         self.exchange_at(peer, data, move |data, at, piece| {
-            elements.feed(at, piece, |at, piece| {
+            elements.feed(reducer, data.len(), (at, piece), |at, piece| {
                 theirs.fold(reducer, &mut data[at..][..piece.len()], piece)
             });
         })
@@ -135,7 +143,7 @@ impl Context<'_> {
         reducer: &dyn Reducer,
     ) -> Result<()> {
         let theirs = self.operand_of(from);
-        if !Elements::of(reducer).are_never_cut() {
+        if !Limits::GRAIN.is_multiple_of(reducer.width()) {
             // Half an element cannot be answered.
             return Box::pin(async {
                 both(self.send(to, lent), self.recv_reduce(from, kept, reducer, theirs)).await?;

@@ -7,14 +7,14 @@ use std::task::Waker;
 use allhands_transports::{Branch, Fault, Operation};
 
 use super::Context;
-use crate::{CallKind, Error, Next, Signature, Team};
+use crate::{CallKind, Chain, Error, Signature, Team};
 
 /// A call under way, as its driver sees it. Programs do not need this.
 pub struct CallState<'a> {
     pub(super) operation: Operation<'a>,
     pub(super) signature: &'a Signature,
     pub(super) team: &'a Team,
-    pub(super) chain: Next<'a>,
+    pub(super) chain: &'a Chain,
     /// The state of the whole call, if this is a view of it. The fields below count only there.
     pub(super) whole: Option<&'a Self>,
     /// Identifies the waker that the driver polls with.
@@ -30,7 +30,7 @@ impl<'a> CallState<'a> {
         operation: Operation<'a>,
         signature: &'a Signature,
         team: &'a Team,
-        chain: Next<'a>,
+        chain: &'a Chain,
     ) -> Self {
         Self {
             operation,

@@ -23,10 +23,16 @@ impl<'a, T: AsMut<Progress>> Transfer<'a, T> {
     /// `end` is given the peer's rank in the job. One that has none fails when it is polled.
     #[inline(always)]
     fn new(ctx: Context<'a>, peer: usize, end: impl FnOnce(usize) -> T) -> Self {
-        Self { state: ctx.state, peer, end: end(ctx.team().members().get(peer).unwrap_or(0)) }
+        let in_job = ctx.team().members().get(peer).unwrap_or(usize::MAX);
+        Self { state: ctx.state, peer, end: end(in_job) }
     }
 
     #[inline(always)]
+    fn is_fresh(&mut self) -> bool {
+        !self.end.as_mut().is_under_way()
+    }
+
+    #[inline(never)]
     fn poll(
         &mut self,
         waker: &Waker,
@@ -42,17 +48,20 @@ impl<'a, T: AsMut<Progress>> Transfer<'a, T> {
 impl Transfer<'_, Sending> {
     #[inline(always)]
     fn poll_send(&mut self, waker: &Waker, data: &[u8]) -> Poll<Result<()>> {
+        if self.is_fresh() && self.state.operation.send_at_once(&mut self.end, data) {
+            return Poll::Ready(Ok(()));
+        }
         self.poll(waker, |operation, end, branch| operation.poll_send(end, data, branch))
     }
 }
 
 impl Transfer<'_, Receiving> {
     #[inline(always)]
-    fn poll_receive(
-        &mut self,
-        waker: &Waker,
-        sink: Sink<impl FnMut(usize, &mut [u8])>,
-    ) -> Poll<Result<()>> {
+    fn poll_receive(&mut self, waker: &Waker, sink: Sink<'_>) -> Poll<Result<()>> {
+        let is_plain = self.is_fresh() && !sink.answers && sink.up_to >= self.end.length();
+        if is_plain && self.state.operation.receive_at_once(&self.end, sink.visit) {
+            return Poll::Ready(Ok(()));
+        }
         self.poll(waker, |operation, end, branch| operation.poll_receive(end, sink, branch))
     }
 }
@@ -60,7 +69,9 @@ impl Transfer<'_, Receiving> {
 impl<T: AsMut<Progress>> Drop for Transfer<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.state.operation.abandon(&mut self.end);
+        if !self.is_fresh() {
+            self.state.operation.abandon(self.end.as_mut());
+        }
     }
 }
 
@@ -105,7 +116,7 @@ impl<'a> Context<'a> {
         let (mut receiving, up_to) = (self.receiving(peer, data.len()), data.len());
         receiving.end.land_in(data);
         poll_fn(move |cx| {
-            let visit = |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
+            let visit = &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
             receiving.poll_receive(cx.waker(), Sink { visit, up_to, answers: false })
         })
     }
@@ -161,7 +172,7 @@ impl<'a> Context<'a> {
         let (mut sent, mut received) = (false, false);
         poll_fn(move |cx| {
             sent = sent || sending.poll_send(cx.waker(), data)?.is_ready();
-            let visit = |at, piece: &mut [u8]| merge(data, at, piece);
+            let visit = &mut |at, piece: &mut [u8]| merge(data, at, piece);
             let sink = Sink { visit, up_to: sending.end.sent(), answers: false };
             received = received || receiving.poll_receive(cx.waker(), sink)?.is_ready();
             if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }

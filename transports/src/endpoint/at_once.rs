@@ -2,10 +2,10 @@
 //!
 //! Each attempt either does the whole transfer or leaves it to [`Endpoint::poll_transfer`].
 
-use super::Endpoint;
 use super::call::{Call, CallKey, Route};
-use super::transfer::{Receiving, Sending, Sink};
-use crate::Kind;
+use super::transfer::{Receiving, Sending, Visit};
+use super::{Endpoint, Operation};
+use crate::{Kind, Limits};
 
 impl Call {
     #[inline]
@@ -14,60 +14,55 @@ impl Call {
     }
 }
 
+impl Operation<'_> {
+    /// Tries to do all of `sending` now. After `false`, [`poll_send`](Self::poll_send) goes on.
+    #[inline(never)]
+    pub fn send_at_once(self, sending: &mut Sending, data: &[u8]) -> bool {
+        let endpoint = self.shared.enter_quietly();
+        endpoint.is_some_and(|mut endpoint| endpoint.send_at_once(self.key, sending, data))
+    }
+
+    /// Tries to do all of `receiving` now. After `false`, [`poll_receive`](Self::poll_receive) goes on.
+    #[inline(never)]
+    pub fn receive_at_once(self, receiving: &Receiving, visit: Visit<'_>) -> bool {
+        let endpoint = self.shared.enter_quietly();
+        endpoint.is_some_and(|mut endpoint| endpoint.receive_at_once(self.key, receiving, visit))
+    }
+}
+
 impl Endpoint {
-    #[inline]
-    pub(super) fn send_at_once(
-        &mut self,
-        key: CallKey,
-        sending: &mut Sending,
-        data: &[u8],
-    ) -> bool {
+    #[inline(always)]
+    fn send_at_once(&mut self, key: CallKey, sending: &mut Sending, data: &[u8]) -> bool {
         let (progress, call) = (&mut sending.progress, &mut self.calls[key.0]);
-        let peer = self.peers.get(progress.route.peer);
-        if !call.has_way(progress.route)
-            || progress.opened
-            || data.len() > peer.eager_limit
-            || !peer.is_clear()
-            || !peer.spend(data.len())
-        {
+        let Some(peer) = self.peers.met(progress.route.peer) else { return false };
+        let may_be_lent = data.len() > Limits::CONTROL && !call.regions.is_empty();
+        if !call.has_way(progress.route) || may_be_lent {
             return false;
         }
-        progress.send_whole(call, peer, Kind::Eager, data);
-        peer.flush();
-        peer.is_clear()
+        let header = call.header(progress.route.step, Kind::Eager);
+        let Some(receipt) = peer.send_now(&header, data) else { return false };
+        progress.note_sent_whole(call, peer, data.len(), receipt);
+        peer.has_departed(receipt)
     }
 
     /// The frame is usually a few dozen nanoseconds away, so a call that is alone waits that long.
-    #[inline]
-    pub(super) fn receive_at_once(
-        &mut self,
-        key: CallKey,
-        receiving: &Receiving,
-        sink: &mut Sink<impl FnMut(usize, &mut [u8])>,
-    ) -> bool {
+    #[inline(always)]
+    fn receive_at_once(&mut self, key: CallKey, receiving: &Receiving, visit: Visit<'_>) -> bool {
         let is_alone = self.calls.len() == 1 && self.waiting.may_spin;
         let (route, length, call) =
             (receiving.progress.route, receiving.length, &mut self.calls[key.0]);
-        let peer = self.peers.get(route.peer);
-        let is_plain = length <= peer.eager_limit.min(sink.up_to) && !sink.answers;
+        let Some(peer) = self.peers.met(route.peer) else { return false };
+        let Some(link) = &mut peer.link else { return false };
         // A read may bring a sleeper's frames along, which the full path passes on.
         let may_read = !self.waiting.has_sleepers();
-        let Some(link) = &mut peer.link else { return false };
-        if !is_plain || !may_read || !call.has_way(route) || !call.inbox.is_empty() {
-            return false;
-        }
-        if is_alone && call.waits.is_empty() {
-            link.await_briefly();
-        }
-        let Ok(Some(frame)) = link.peek() else { return false };
-        if !call.owns(&frame.header)
-            || (frame.header.kind, frame.header.step, frame.payload.len())
-                != (Kind::Eager, route.step, length)
+        if length > peer.eager_limit || !may_read || !call.has_way(route) || !call.inbox.is_empty()
         {
             return false;
         }
-        (sink.visit)(0, frame.payload);
-        link.advance();
+        let may_spin = is_alone && call.waits.is_empty();
+        if !link.take(&call.header(route.step, Kind::Eager), length, may_spin, visit) {
+            return false;
+        }
         (peer.passed_over, peer.attended, call.moved) = (false, true, true);
         peer.traffic.received += length as u64;
         call.stirred |= !call.waits.is_empty();

@@ -68,6 +68,8 @@ pub(super) enum Role {
 #[derive(Default)]
 pub(super) struct Call {
     pub(super) in_use: bool,
+    /// The next free entry, while this one is not in use.
+    pub(super) next_free: usize,
     pub(super) id: CallId,
     pub(super) tag: Tag,
     pub(super) order: OrderKey,
@@ -105,21 +107,15 @@ pub(super) struct Trouble {
 }
 
 impl Call {
-    /// Readies the entry for another call. Its inbox is empty and it is not resting.
+    /// Whether the call has left nothing that its end must see to.
     #[inline]
-    pub(super) fn clear(&mut self) {
-        (self.in_use, self.begun, self.stirred, self.moved) = (false, false, false, false);
-        self.waits.clear();
-        if !self.wakers.is_empty() || !self.regions.is_empty() || self.trouble.is_some() {
-            self.drop_extras();
-        }
-    }
-
-    #[inline(never)]
-    fn drop_extras(&mut self) {
-        self.wakers.clear();
-        self.regions.clear();
-        self.trouble = None;
+    fn is_tidy(&self) -> bool {
+        (self.role, self.rest) == (Role::Shared, Rest::Running)
+            && self.trouble.is_none()
+            && self.inbox.is_empty()
+            && self.waits.is_empty()
+            && self.wakers.is_empty()
+            && self.regions.is_empty()
     }
 
     /// Whether a frame is for this call, from a peer that made the same one.
@@ -154,22 +150,24 @@ impl Call {
 }
 
 impl Endpoint {
-    /// Gives a call the next place in an order.
+    /// Gives a call the next place in an order, and makes it a holder of that.
     #[inline]
     pub(super) fn begin(
         &mut self,
         order: OrderKey,
         tag: Tag,
         deadline: Option<Instant>,
-    ) -> (CallKey, u64) {
+    ) -> CallKey {
+        self.note_beginning();
         let entry = &mut self.orders.slab[order.0];
+        entry.holders += 1;
         let (sequence, is_poisoned) = (entry.take_place(tag), entry.poison.is_some());
-        let key = self.find_or_add(order, sequence);
-        self.start(key, tag, deadline);
-        if is_poisoned || !self.calls[key.0].inbox.is_empty() {
+        let (key, call) = self.calls.find_or_add(order, entry, sequence);
+        (call.begun, call.tag, call.deadline) = (true, tag, deadline);
+        if is_poisoned || !call.inbox.is_empty() {
             self.check_beginning(key);
         }
-        (key, sequence)
+        key
     }
 
     fn check_beginning(&mut self, key: CallKey) {
@@ -182,7 +180,7 @@ impl Endpoint {
         }
     }
 
-    /// Begins a call that has no place in the order.
+    /// As `begin`, for a call that has no place in the order.
     pub(super) fn begin_private(
         &mut self,
         order: OrderKey,
@@ -190,31 +188,17 @@ impl Endpoint {
         tag: Tag,
         deadline: Option<Instant>,
     ) -> CallKey {
-        let key = self.calls.add(CallId::default(), order, role);
-        self.start(key, tag, deadline);
+        self.note_beginning();
+        self.orders.slab[order.0].holders += 1;
+        let (key, call) = self.calls.add(CallId::default(), order, role);
+        (call.begun, call.tag, call.deadline) = (true, tag, deadline);
         key
     }
 
     #[inline]
-    fn start(&mut self, key: CallKey, tag: Tag, deadline: Option<Instant>) {
-        let call = &mut self.calls[key.0];
-        (call.begun, call.tag, call.deadline) = (true, tag, deadline);
+    fn note_beginning(&mut self) {
         self.calls_begun += 1;
         self.waiting.active = true;
-    }
-
-    #[inline]
-    pub(super) fn find_or_add(&mut self, key: OrderKey, sequence: u64) -> CallKey {
-        let order = &mut self.orders.slab[key.0];
-        match order.find(sequence) {
-            Ok(at) => order.calls[at].1,
-            Err(at) => {
-                let id = CallId { context: order.context, sequence };
-                let call = self.calls.add(id, key, Role::Shared);
-                order.insert(at, sequence, call);
-                call
-            }
-        }
     }
 
     pub(super) fn mismatch(&self, own: Tag, peer: Rank, theirs: Tag) -> Fault {
@@ -234,21 +218,40 @@ impl Endpoint {
     #[cold]
     pub(super) fn poison(&mut self, key: OrderKey, fault: Fault) {
         let order = &mut self.orders.slab[key.0];
-        let under_way =
-            |&&(sequence, _): &&(u64, _)| sequence < order.next && order.is_current(sequence);
-        match order.calls.iter().find(under_way) {
-            Some(&(_, call)) => self.fail(call, fault),
+        let under_way = |&(sequence, _): &_| sequence < order.next && order.is_current(sequence);
+        let oldest = order.calls.iter().find(under_way);
+        match oldest {
+            Some((_, call)) => self.fail(call, fault),
             None => order.poison = Some(Box::new(fault)),
         }
     }
 
-    /// Forgets a call. If it failed, the peers that may still need it learn why.
+    /// Forgets a call that has succeeded.
     #[inline]
+    pub(super) fn finish(&mut self, key: CallKey) {
+        let call = &self.calls[key.0];
+        if !call.is_tidy() || self.waiting.has_followers() {
+            return self.end(key, None);
+        }
+        let Call { id, order, .. } = *call;
+        self.calls.remove(key);
+        self.orders.slab[order.0].calls.remove(id.sequence);
+    }
+
+    /// Forgets a call that has failed, for the fault of one of its transfers if it may `relay` that.
+    #[cold]
+    pub(super) fn abort(&mut self, key: CallKey, relay: bool, reason: String) {
+        let trouble = self.calls[key.0].trouble.as_ref().filter(|_| relay);
+        let known = trouble.and_then(|trouble| trouble.reported.clone().or(trouble.fatal.clone()));
+        self.end(key, Some(known.unwrap_or_else(|| Fault::cancelled(self.rank, reason))));
+    }
+
+    /// Forgets a call. If it failed, the peers that may still need it learn why.
     pub(super) fn end(&mut self, key: CallKey, fault: Option<Fault>) {
         self.stop_waiting(key);
         let Call { id, order, role, .. } = self.calls[key.0];
         if role == Role::Shared {
-            self.orders.slab[order.0].remove(id.sequence);
+            self.orders.slab[order.0].calls.remove(id.sequence);
         } else {
             self.end_errand(key);
         }
@@ -256,6 +259,11 @@ impl Endpoint {
         if fault.is_some() || call.trouble.is_some() || !call.inbox.is_empty() {
             self.tidy_up(key, fault);
         }
+        let call = &mut self.calls[key.0];
+        call.waits.clear();
+        call.wakers.clear();
+        call.regions.clear();
+        call.trouble = None;
         self.calls.remove(key);
     }
 
@@ -294,7 +302,7 @@ impl Endpoint {
         let group = self.orders.slab[order.0].group.clone();
         let is_member = |peer| group.as_ref().is_some_and(|group| group.position(peer).is_some());
         for peer in self.peers.linked.clone() {
-            if peer != self.rank && is_member(peer) && !self.peers.get(peer).is_congested() {
+            if peer != self.rank && is_member(peer) && !self.peers.get(peer).is_congested(0) {
                 self.post_control(peer, call, Tag::default(), Kind::Abort, fault);
             }
         }

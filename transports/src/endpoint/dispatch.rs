@@ -139,7 +139,7 @@ impl Endpoint {
             Standing::Over => None,
             Standing::Ahead => {
                 let order = self.orders.get_or_add(call.context);
-                Some(self.find_or_add(order, call.sequence))
+                Some(self.calls.find_or_add(order, &mut self.orders.slab[order.0], call.sequence).0)
             }
         }
     }

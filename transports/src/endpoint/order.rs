@@ -1,12 +1,12 @@
 //! Orders: the sequences of calls that ranks share, one per context.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
 use slab::Slab;
 
 use super::Endpoint;
 use super::call::CallKey;
+use super::lineup::Lineup;
 use super::mail::Mail;
 use super::recent::{Map, Recent};
 use crate::{CallId, ContextId, Fault, Group, Tag};
@@ -50,8 +50,10 @@ pub(super) struct Order {
     pub(super) unopened_since: Option<Instant>,
     /// The sequence number of this rank's next call.
     pub(super) next: u64,
-    /// The calls under way and those that peers are early for, by sequence number.
-    pub(super) calls: VecDeque<(u64, CallKey)>,
+    /// The calls under way and those that peers are early for.
+    pub(super) calls: Lineup,
+    /// How many owners keep it open.
+    pub(super) holders: usize,
     history: [Tag; HISTORY as usize],
     /// A mismatch in a finished call, with which the next one fails.
     pub(super) poison: Option<Box<Fault>>,
@@ -61,37 +63,6 @@ pub(super) struct Order {
 }
 
 impl Order {
-    #[inline]
-    pub(super) fn find(&self, sequence: u64) -> Result<usize, usize> {
-        match self.calls.front() {
-            None => Err(0),
-            Some(&(first, _)) if first == sequence => Ok(0),
-            _ => self.search(sequence),
-        }
-    }
-
-    fn search(&self, sequence: u64) -> Result<usize, usize> {
-        self.calls.binary_search_by_key(&sequence, |&(sequence, _)| sequence)
-    }
-
-    #[inline]
-    pub(super) fn insert(&mut self, at: usize, sequence: u64, call: CallKey) {
-        if at == self.calls.len() {
-            self.calls.push_back((sequence, call));
-        } else {
-            self.calls.insert(at, (sequence, call));
-        }
-    }
-
-    #[inline]
-    pub(super) fn remove(&mut self, sequence: u64) {
-        match self.find(sequence) {
-            Ok(0) => self.calls.pop_front(),
-            Ok(at) => self.calls.remove(at),
-            Err(_) => None,
-        };
-    }
-
     #[inline]
     pub(super) fn take_place(&mut self, tag: Tag) -> u64 {
         self.history[(self.next % HISTORY) as usize] = tag;
@@ -152,7 +123,8 @@ impl Orders {
                 closure: Closure::Expired,
                 unopened_since: None,
                 next: 0,
-                calls: VecDeque::new(),
+                calls: Lineup::default(),
+holders: 0,
                 history: Default::default(),
                 poison: None,
                 casualty: None,
@@ -168,10 +140,10 @@ impl Orders {
 
     pub(super) fn standing(&self, call: CallId) -> Standing {
         match self.get(call.context) {
-            Some((_, order)) => match order.find(call.sequence) {
-                Ok(at) => Standing::Known(order.calls[at].1),
-                Err(_) if call.sequence < order.next => Standing::Over,
-                Err(_) => Standing::Ahead,
+            Some((_, order)) => match order.calls.get(call.sequence) {
+                Some(key) => Standing::Known(key),
+                None if call.sequence < order.next => Standing::Over,
+                None => Standing::Ahead,
             },
             None if self.closure(call.context).is_some() => Standing::Over,
             None => Standing::Ahead,
@@ -191,8 +163,20 @@ impl Endpoint {
         if order.group.is_some() {
             return Err(Reused::Used);
         }
-        (order.group, order.closure) = (Some(group), Closure::Dropped);
+        (order.group, order.closure, order.holders) = (Some(group), Closure::Dropped, 1);
         Ok(key)
+    }
+
+    /// Counts one holder less, and returns whether that has closed the order.
+    #[inline]
+    pub(super) fn release(&mut self, key: OrderKey) -> bool {
+        let holders = &mut self.orders.slab[key.0].holders;
+        *holders -= 1;
+        let was_last = *holders == 0;
+        if was_last {
+            self.close(key);
+        }
+        was_last
     }
 
     /// Ends an order that has no call under way, and frees the peers that wait for more of it.
@@ -239,8 +223,8 @@ impl Endpoint {
     fn end_calls(&mut self, key: OrderKey, last: u64, fault: &Fault) {
         let order = &self.orders.slab[key.0];
         let next = CallId { context: order.context, sequence: order.next };
-        let ended = order.calls.iter().take_while(|&&(sequence, _)| sequence <= last);
-        for call in ended.map(|&(_, call)| call).collect::<Vec<_>>() {
+        let ended = order.calls.iter().take_while(|&(sequence, _)| sequence <= last);
+        for call in ended.map(|(_, call)| call).collect::<Vec<_>>() {
             // A call that has begun tells the peers when it is polled, or when they ask.
             if self.calls[call.0].begun {
                 self.fail(call, fault.clone());

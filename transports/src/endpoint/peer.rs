@@ -11,14 +11,10 @@ use bytes::Bytes;
 use super::call::CallKey;
 use super::parcel::{Loan, Parcel, Payload};
 use crate::frame::violation;
-use crate::local::LocalLink;
-use crate::{CallId, Fault, Header, Kind, Landing, Limits, Link, LinkKind, Rank, Region, Tag};
+use crate::{CallId, Fault, Header, Kind, Landing, Limits, Link, LinkKind, Region, Sent, Tag};
 
 /// What holding one frame costs its receiver beyond the payload.
 pub(super) const FRAME_OVERHEAD: usize = 256;
-/// The credit that a rank divides among its peers, on top of a floor for each.
-const SHARED_CREDIT: usize = 8 << 20;
-const LEAST_CREDIT: usize = 32 << 10;
 /// An outbox this long belongs to a peer that has stopped reading.
 const CONGESTED: usize = 4096;
 /// The most replies that wait for a peer to read them. A rank asks about each call once at a time.
@@ -79,7 +75,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    fn new(full_credit: usize) -> Self {
+    pub(super) fn new(full_credit: usize) -> Self {
         Self {
             link: None,
             loss: None,
@@ -100,6 +96,47 @@ impl Peer {
             unread: false,
             watched: false,
         }
+    }
+
+    /// Takes the link into use.
+    pub(super) fn attach(&mut self, link: Box<dyn Link>) {
+        self.limits = link.limits();
+        self.eager_limit = self.limits.chunk.min(self.full_credit / 4);
+        self.traffic.link = Some(link.kind());
+        self.watched = !link.descriptors().is_empty();
+        self.link = Some(link);
+    }
+
+    pub(super) fn close(&mut self, loss: Fault) {
+        // A peer that read everything and left must not fail the call that sent it.
+        self.flush();
+        (self.link, self.outbox, self.senders) = Default::default();
+        self.loss.get_or_insert(loss);
+    }
+
+    /// Gives up the link, and returns it with its backlog if it was open.
+    pub(super) fn part(&mut self, fault: &Fault) -> Option<Parting> {
+        self.loss.get_or_insert_with(|| fault.clone());
+        Some(Parting { link: self.link.take()?, outbox: std::mem::take(&mut self.outbox) })
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.outbox.shrink_to_fit();
+        self.senders.shrink_to_fit();
+    }
+
+    /// Pays for an eager frame and pushes it out, unless it would have to wait for anything.
+    #[inline(always)]
+    pub(super) fn send_now(&mut self, header: &Header, payload: &[u8]) -> Option<Receipt> {
+        let is_free = self.departed == self.posted && payload.len() <= self.eager_limit;
+        let credit = self.credit.checked_sub(payload.len() + FRAME_OVERHEAD).filter(|_| is_free)?;
+        match self.link.as_mut()?.send_now(header, payload) {
+            Sent::Refused => return None,
+            Sent::HeldBack => self.posted.0 += 1,
+            Sent::Departed => {}
+        }
+        self.credit = credit;
+        Some(self.posted)
     }
 
     /// Sends a frame, or keeps a copy until the link is open and has room.
@@ -220,12 +257,6 @@ impl Peer {
         receipt <= self.departed
     }
 
-    /// Whether the link is open, and all that was posted has departed.
-    #[inline]
-    pub(super) fn is_clear(&self) -> bool {
-        self.departed == self.posted && self.link.is_some()
-    }
-
     /// Whether a frame posted now would be copied into the outbox.
     pub(super) fn is_backed_up(&self) -> bool {
         !self.outbox.is_empty()
@@ -245,8 +276,9 @@ impl Peer {
         Ok(())
     }
 
-    pub(super) fn is_congested(&self) -> bool {
-        self.outbox.len() > CONGESTED
+    /// Whether the outbox holds far more than this many live `calls` account for.
+    pub(super) fn is_congested(&self, calls: usize) -> bool {
+        self.outbox.len() > CONGESTED + 4 * calls
     }
 
     pub(super) fn stir_on_departure(&mut self, receipt: Receipt, call: CallKey) {
@@ -270,6 +302,11 @@ impl Peer {
         };
         self.outbox.retain(|parcel| needed(&parcel.header));
         self.senders.retain(|&(_, key)| has_key(key));
+    }
+
+    /// The credit spent at the peer, less what it is owed.
+    pub(super) fn credit_balance(&self) -> isize {
+        (self.full_credit - self.credit) as isize - self.owed as isize
     }
 
     /// Pays for a frame of `length` bytes, if the credit suffices.
@@ -317,114 +354,6 @@ impl Peer {
         let (call, tag) = (CallId::default(), Tag::default());
         self.post(&Header { call, tag, step: 0, kind: Kind::Credit }, &owed.to_le_bytes());
         self.flush();
-    }
-}
-
-/// All peers. One that this rank has had no dealings with costs a pointer.
-pub(super) struct Peers {
-    own: Rank,
-    all: Vec<Option<Box<Peer>>>,
-    /// The peers whose links are open.
-    pub(super) linked: Vec<Rank>,
-    /// The peers that the engine has yet to dial.
-    pub(super) wanted: Vec<Rank>,
-    /// Why every peer is out of reach, once this rank has left.
-    pub(super) left: Option<Fault>,
-}
-
-impl Peers {
-    pub(super) fn new(own: Rank, size: usize) -> Self {
-        let all = (0..size).map(|_| None).collect();
-        Self { own, all, linked: Vec::new(), wanted: Vec::new(), left: None }
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.all.len()
-    }
-
-    /// The peer, whose link is asked for if this is its first use.
-    #[inline]
-    pub(super) fn get(&mut self, rank: Rank) -> &mut Peer {
-        if self.all[rank].is_none() {
-            self.meet(rank);
-        }
-        self.all[rank].as_mut().expect("just met")
-    }
-
-    #[cold]
-    fn meet(&mut self, rank: Rank) {
-        let mut peer = Peer::new(LEAST_CREDIT + SHARED_CREDIT / self.all.len());
-        peer.loss.clone_from(&self.left);
-        self.all[rank] = Some(Box::new(peer));
-        if rank == self.own {
-            self.attach(rank, Box::new(LocalLink::looped()));
-        } else if self.left.is_none() {
-            self.wanted.push(rank);
-        }
-    }
-
-    pub(super) fn attach(&mut self, rank: Rank, link: Box<dyn Link>) {
-        let peer = self.get(rank);
-        if peer.loss.is_none() {
-            peer.limits = link.limits();
-            peer.eager_limit = peer.limits.chunk.min(peer.full_credit / 4);
-            peer.traffic.link = Some(link.kind());
-            peer.watched = !link.descriptors().is_empty();
-            peer.link = Some(link);
-            self.linked.push(rank);
-        }
-    }
-
-    pub(super) fn close(&mut self, rank: Rank, loss: Fault) {
-        let peer = self.get(rank);
-        // A peer that read everything and left must not fail the call that sent it.
-        peer.flush();
-        (peer.link, peer.outbox, peer.senders) = Default::default();
-        peer.loss.get_or_insert(loss);
-        self.linked.retain(|&linked| linked != rank);
-    }
-
-    /// Gives up every link, present and future, and returns the open ones with their backlogs.
-    pub(super) fn leave(&mut self, fault: &Fault) -> Vec<Parting> {
-        self.left = Some(fault.clone());
-        self.linked.clear();
-        let part = |peer: &mut Box<Peer>| {
-            peer.loss.get_or_insert_with(|| fault.clone());
-            Some(Parting { link: peer.link.take()?, outbox: std::mem::take(&mut peer.outbox) })
-        };
-        self.all.iter_mut().flatten().filter_map(part).collect()
-    }
-
-    /// The peers with more in their outboxes than this many live calls account for.
-    pub(super) fn congested(&mut self, calls: usize) -> impl Iterator<Item = &mut Peer> {
-        let limit = CONGESTED + 4 * calls;
-        self.all
-            .iter_mut()
-            .flatten()
-            .map(|peer| &mut **peer)
-            .filter(move |peer| peer.outbox.len() > limit)
-    }
-
-    pub(super) fn shrink(&mut self) {
-        for peer in self.all.iter_mut().flatten() {
-            peer.outbox.shrink_to_fit();
-            peer.senders.shrink_to_fit();
-        }
-    }
-
-    pub(super) fn loss(&self, rank: Rank) -> Option<&Fault> {
-        self.all.get(rank)?.as_ref().map_or(self.left.as_ref(), |peer| peer.loss.as_ref())
-    }
-
-    pub(super) fn credit_balance(&self, rank: Rank) -> isize {
-        let balance = |peer: &Peer| (peer.full_credit - peer.credit) as isize - peer.owed as isize;
-        self.all[rank].as_deref().map_or(0, balance)
-    }
-
-    pub(super) fn traffic(&self) -> impl Iterator<Item = (Rank, Traffic)> + '_ {
-        let met =
-            self.all.iter().enumerate().filter_map(|(rank, peer)| Some((rank, peer.as_ref()?)));
-        met.map(|(rank, peer)| (rank, peer.traffic)).filter(|(_, traffic)| traffic.link.is_some())
     }
 }
 

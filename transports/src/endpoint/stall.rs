@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Endpoint;
 use super::call::{Call, CallKey, Role};
 use super::order::{OrderKey, Standing};
+use super::peer::Peer;
 use crate::{CallId, Fault, Group, Header, Kind, Rank, Tag};
 
 /// A stalled call first asks after this long, then after half its age each time, up to the cap.
@@ -150,7 +151,7 @@ impl Endpoint {
             // A burst of calls is over, and its room can go.
             self.calls.shrink_to_fit();
             self.orders.shrink();
-            self.peers.shrink();
+            self.peers.all_met().for_each(Peer::shrink);
             self.waiting.shrink();
         }
         review
@@ -261,8 +262,8 @@ impl Endpoint {
     /// Who is late for a call that this rank has not made or is not polling: those that hold up its
     /// oldest call of that order, if any do, and else this rank.
     fn excuse(&self, call: CallId) -> Vec<Rank> {
-        let oldest = self.orders.get(call.context).and_then(|(_, order)| order.calls.front());
-        let late = oldest.and_then(|&(_, key)| self.calls[key.0].held_up_by(self.rank));
+        let oldest = self.orders.get(call.context).and_then(|(_, order)| order.calls.iter().next());
+        let late = oldest.and_then(|(_, key)| self.calls[key.0].held_up_by(self.rank));
         late.filter(|late| !late.is_empty()).unwrap_or_else(|| vec![self.rank])
     }
 
@@ -301,7 +302,7 @@ impl Endpoint {
 
     fn prune_outboxes(&mut self) {
         let Self { peers, orders, calls, .. } = self;
-        for peer in peers.congested(calls.len()) {
+        for peer in peers.all_met().filter(|peer| peer.is_congested(calls.len())) {
             let is_live = |call| matches!(orders.standing(call), Standing::Known(_));
             peer.prune(is_live, |key| calls.contains(key.0));
         }

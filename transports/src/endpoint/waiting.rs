@@ -89,6 +89,11 @@ impl Waiting {
     }
 
     #[inline]
+    pub(super) fn has_followers(&self) -> bool {
+        !self.followers.is_empty()
+    }
+
+    #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleepers > 0
     }

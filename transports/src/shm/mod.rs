@@ -23,12 +23,13 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::ring::{Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS};
+use self::ring::{Consumer, Entry, Place, Producer, SLOTS, Stray};
 pub use self::segment::create_segment;
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
+use crate::frame::violation;
 use crate::net::Private;
-use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region};
+use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Visit};
 
 /// One end of a shared-memory link.
 pub struct ShmLink {
@@ -40,8 +41,6 @@ pub struct ShmLink {
     consumer: Consumer,
     /// The place and length of the payload that `peek` returned.
     head: Option<(Place, usize)>,
-    /// That payload, if it came within its cell.
-    inline: [u8; INLINE_BYTES],
     /// Frames were published since the last look for a sleeper.
     unannounced: bool,
     /// The length of the payload that last found no room.
@@ -71,34 +70,57 @@ impl ShmLink {
             producer: Producer::default(),
             consumer: Consumer::default(),
             head: None,
-            inline: [0; INLINE_BYTES],
             unannounced: false,
             refused: None,
             lent: Vec::new(),
         })
     }
 
-    /// Publishes a frame that needs only a cell, if one is free.
-    fn publish_bare(&mut self, entry: &Entry) -> bool {
-        let has_room = self.producer.reserve(self.segment.ring(self.outgoing), 0).is_some();
-        if has_room {
-            self.publish(entry);
-        }
-        has_room
+    /// Publishes a frame whose payload is `length` bytes at `place`, with `note` in its cell. The
+    /// closure is given that cell. Returns `false` if none is free.
+    fn publish_note(
+        &mut self,
+        header: &Header,
+        length: usize,
+        note: &[u64],
+        place: impl FnOnce(u32) -> Place,
+    ) -> bool {
+        let (lane, note) = (self.outgoing, bytemuck::cast_slice(note));
+        let Some(Place::Cell(cell)) = self.producer.reserve(self.segment.ring(lane), note.len())
+        else {
+            return false;
+        };
+        self.segment.place(lane, Place::Cell(cell), note.len()).copy_from_slice(note);
+        self.publish(header, length, place(cell));
+        true
     }
 
     #[inline(always)]
-    fn publish(&mut self, entry: &Entry) {
-        self.producer.publish(self.segment.ring(self.outgoing), entry);
+    fn publish(&mut self, header: &Header, length: usize, place: Place) {
+        let entry = Entry { words: header.to_words(length), place };
+        self.producer.publish(self.segment.ring(self.outgoing), &entry);
         self.unannounced = true;
     }
 
-    #[inline]
+    #[inline(always)]
+    fn oldest(&self) -> Result<Option<Entry>, Stray> {
+        self.consumer.peek(self.segment.ring(self.incoming), self.segment.slot_bytes)
+    }
+
+    #[inline(always)]
     fn release(&mut self, place: Place, length: usize) {
         let ring = self.segment.ring(self.incoming);
         if self.consumer.advance(ring, place, length) && ring.wants_room.claim() {
             self.socket.ring_bell();
         }
+    }
+
+    #[cold]
+    fn take_back_regions(&mut self) -> bool {
+        if self.producer.has_regions_back(self.segment.ring(self.outgoing)) {
+            self.lent.clear();
+        }
+        self.lent.is_empty()
     }
 }
 
@@ -113,6 +135,7 @@ impl Link for ShmLink {
         Limits { chunk, window: chunk * usize::from(SLOTS).div_ceil(2) }
     }
 
+    #[inline(always)]
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
         let (lane, length) = (self.outgoing, payload.len());
         let Some(place) = self.producer.reserve(self.segment.ring(lane), length) else {
@@ -120,64 +143,68 @@ impl Link for ShmLink {
             return false;
         };
         self.refused = None;
-        let mut inline = [0; INLINE_BYTES];
-        match place {
-            Place::Annex(offset) => self.segment.annex(lane, offset, length),
-            Place::Slot(slot) => self.segment.slot(lane, slot, length),
-            _ => &mut inline[..length],
-        }
-        .copy_from_slice(payload);
-        self.publish(&Entry { header: *header, length, place, inline });
+        self.segment.place(lane, place, length).copy_from_slice(payload);
+        self.publish(header, length, place);
         true
     }
 
     fn send_from(&mut self, header: &Header, region: &Arc<Region>, range: Range<usize>) -> bool {
-        let inline = bytemuck::cast([region.id(), range.start as u64]);
-        let entry = Entry { header: *header, length: range.len(), place: Place::Region, inline };
-        let is_sent = self.socket.share(region) && self.publish_bare(&entry);
+        let note = [region.id(), range.start as u64];
+        let is_sent = self.socket.share(region)
+            && self.publish_note(header, range.len(), &note, Place::Region);
         if is_sent && !self.lent.iter().any(|lent| Arc::ptr_eq(lent, region)) {
             self.lent.push(region.clone());
         }
         is_sent
     }
 
+    #[inline(always)]
     fn flush(&mut self) -> bool {
         if std::mem::take(&mut self.unannounced)
             && self.segment.ring(self.outgoing).wants_frame.claim()
         {
             self.socket.ring_bell();
         }
-        if !self.lent.is_empty() && self.producer.has_regions_back(self.segment.ring(self.outgoing))
-        {
-            self.lent.clear();
-        }
-        self.lent.is_empty()
+        self.lent.is_empty() || self.take_back_regions()
     }
 
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
-        let segment = &mut self.segment;
-        let Some(entry) = self.consumer.peek(segment.ring(self.incoming), segment.slot_bytes)?
-        else {
+        let stray = |Stray| violation("a payload that lies outside its place");
+        let Some(entry) = self.oldest().map_err(stray)? else {
             return if self.socket.has_ended() { Err(self.socket.take_end()) } else { Ok(None) };
         };
-        // Whatever the peer does to the cell meanwhile, the payload stays the same.
-        let (place, length) = *self.head.get_or_insert_with(|| {
-            self.inline = entry.inline;
-            (entry.place, entry.length)
-        });
+        let (header, length) = Header::from_words(entry.words)?;
+        // Whatever the peer does to the cell meanwhile, the payload stays where it is.
+        let (place, length) = *self.head.get_or_insert((entry.place, length));
         let payload = match place {
-            Place::Inline => &mut self.inline[..length],
-            Place::Annex(offset) => segment.annex(self.incoming, offset, length),
-            Place::Slot(slot) => segment.slot(self.incoming, slot, length),
-            Place::Returned(slot) => segment.slot(self.outgoing, slot, length),
-            Place::Region => {
-                let [id, offset] = bytemuck::cast(self.inline);
+            Place::Returned(_) => self.segment.place(self.outgoing, place, length),
+            Place::Region(_) => {
+                let note = self.segment.place(self.incoming, place, size_of::<[u64; 2]>());
+                let [id, offset] = bytemuck::pod_read_unaligned(note);
                 self.socket.region(id, offset, length)?
             }
+            _ => self.segment.place(self.incoming, place, length),
         };
-        Ok(Some(Frame { header: entry.header, payload }))
+        Ok(Some(Frame { header, payload }))
     }
 
+    fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
+        let expected = header.to_words(length);
+        if may_spin {
+            self.await_briefly();
+        }
+        let Ok(Some(Entry { words, place })) = self.oldest() else { return false };
+        let differs = (0..words.len()).any(|at| words[at] != expected[at]);
+        if differs || matches!(place, Place::Returned(_) | Place::Region(_)) {
+            return false;
+        }
+        visit(0, self.segment.place(self.incoming, place, length));
+        self.head = None;
+        self.release(place, length);
+        true
+    }
+
+    #[inline(always)]
     fn await_briefly(&mut self) {
         const LOOKS: u32 = 32;
         let ring = self.segment.ring(self.incoming);
@@ -199,19 +226,18 @@ impl Link for ShmLink {
 
     fn turn_back(&mut self, header: &Header) -> bool {
         let Some((place, length)) = self.head else { return false };
-        let inline = bytemuck::cast([(length as u64).to_le(), 0]);
-        let (answer, released) = match place {
-            Place::Slot(slot) => (
-                Entry { header: *header, length, place: Place::Returned(slot), inline },
-                Place::Inline,
-            ),
-            Place::Region => {
+        let (is_sent, released) = match place {
+            // The slot is now the peer's, so only the cell is released.
+            Place::Slot(slot) => {
+                (self.publish_note(header, length, &[], |_| Place::Returned(slot)), Place::Cell(0))
+            }
+            Place::Region(_) => {
                 let header = Header { kind: Kind::Answered, ..*header };
-                (Entry { header, length: size_of::<u64>(), place: Place::Inline, inline }, place)
+                let count = [(length as u64).to_le()];
+                (self.publish_note(&header, size_of_val(&count), &count, Place::Cell), place)
             }
             _ => return false,
         };
-        let is_sent = self.publish_bare(&answer);
         if is_sent {
             self.head = None;
             self.release(released, length);

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use loom::cell::Cell;
 use loom::sync::mpsc::{Receiver, Sender, channel};
 
-use self::ring::{ANNEX_BYTES, Consumer, Entry, INLINE_BYTES, Place, Producer, Ring, Sleeper};
+use self::ring::{ANNEX_BYTES, CELLS, Consumer, Entry, Place, Producer, Ring, Sleeper};
 use crate::{CallId, Header, Kind, Tag};
 
 const ANNEXED: usize = ANNEX_BYTES as usize / 4;
@@ -32,6 +32,7 @@ const SLOTTED: usize = 2 * ANNEXED;
 #[derive(Default)]
 struct Lane {
     ring: Ring,
+    cells: [Cell<u8>; CELLS as usize],
     annex: [Cell<u8>; 4],
     slot: Cell<u8>,
     region: Cell<u8>,
@@ -63,7 +64,7 @@ impl End {
     fn publish(&mut self, place: Place, length: usize, number: u8) {
         let (call, tag) = (CallId::default(), Tag::default());
         let header = Header { call, tag, step: number.into(), kind: Kind::Chunk };
-        let entry = Entry { header, length, place, inline: [number; INLINE_BYTES] };
+        let entry = Entry { words: header.to_words(length), place };
         self.producer.publish(&self.outgoing.ring, &entry);
         self.ring_for(&self.outgoing.ring.wants_frame);
     }
@@ -71,6 +72,7 @@ impl End {
     fn send(&mut self, length: usize, number: u8) {
         let place = self.reserve(length);
         match place {
+            Place::Cell(cell) => self.outgoing.cells[cell as usize].set(number),
             Place::Annex(offset) => self.outgoing.annex[offset as usize / ANNEXED].set(number),
             Place::Slot(_) => self.outgoing.slot.set(number),
             _ => {}
@@ -82,7 +84,7 @@ impl End {
     fn lend(&mut self, number: u8) {
         self.outgoing.region.set(number);
         self.reserve(0);
-        self.publish(Place::Region, SLOTTED, number);
+        self.publish(Place::Region(0), SLOTTED, number);
         let (producer, ring) = (&self.producer, &self.outgoing.ring);
         sleep_until(&ring.wants_room, &self.own_bell, || {
             producer.has_regions_back(ring).then_some(())
@@ -95,13 +97,14 @@ impl End {
         let peek = || consumer.peek(ring, SLOTTED).unwrap();
         let entry = sleep_until(&ring.wants_frame, &self.own_bell, peek);
         let payload = match entry.place {
-            Place::Inline => entry.inline[INLINE_BYTES - 1],
+            Place::Cell(cell) => self.incoming.cells[cell as usize].get(),
             Place::Annex(offset) => self.incoming.annex[offset as usize / ANNEXED].get(),
             Place::Slot(_) => self.incoming.slot.get(),
             Place::Returned(_) => self.outgoing.slot.get(),
-            Place::Region => self.incoming.region.get(),
+            Place::Region(_) => self.incoming.region.get(),
         };
-        assert_eq!((entry.header.step, payload), (number.into(), number));
+        let (header, _) = Header::from_words(entry.words).unwrap();
+        assert_eq!((header.step, payload), (number.into(), number));
         entry
     }
 
@@ -112,20 +115,20 @@ impl End {
     }
 
     fn receive(&mut self, number: u8) {
-        let Entry { place, length, .. } = self.peek(number);
+        let entry @ Entry { place, .. } = self.peek(number);
         if let Place::Returned(slot) = place {
             self.producer.reclaim(slot);
         }
-        self.release(place, length);
+        self.release(place, entry.length());
     }
 
     /// Overwrites the slot that holds `number` with `answer`, and sends it back.
     fn turn_back(&mut self, number: u8, answer: u8) {
-        let Entry { place: Place::Slot(slot), length, .. } = self.peek(number) else { panic!() };
+        let entry @ Entry { place: Place::Slot(slot), .. } = self.peek(number) else { panic!() };
         self.incoming.slot.set(answer);
         self.reserve(0);
-        self.publish(Place::Returned(slot), length, answer);
-        self.release(Place::Inline, 0);
+        self.publish(Place::Returned(slot), entry.length(), answer);
+        self.release(Place::Cell(0), 0);
     }
 }
 
@@ -208,7 +211,7 @@ fn a_region_is_rewritten_only_once_it_is_back() {
 #[test]
 fn a_cell_cannot_name_more_of_a_region_than_an_answer_has_room_for() {
     check(
-        |end| end.publish(Place::Region, SLOTTED + 1, 1),
+        |end| end.publish(Place::Region(0), SLOTTED + 1, 1),
         |end| assert!(!matches!(end.consumer.peek(&end.incoming.ring, SLOTTED), Ok(Some(_)))),
     );
 }

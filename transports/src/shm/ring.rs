@@ -9,10 +9,9 @@
 //! 3. A slot may instead go back in a cell of the opposite direction, as [`Place::Returned`]. It is
 //!    then its producer's again from the moment that cell is peeked.
 
-use std::io;
+use std::mem::offset_of;
 
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
-use crate::frame::violation;
 use crate::{Header, Limits};
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
@@ -20,14 +19,15 @@ pub(super) const SLOTS: u8 = if ARE_MODELLED { 1 } else { 8 };
 pub(super) const ANNEX_BYTES: u32 = 32 << 10;
 /// At most a quarter of the annex, so that a blocked producer always leaves a report due.
 const ANNEX_LIMIT: usize = 8 << 10;
-pub(super) const INLINE_BYTES: usize = 16;
+const INLINE_BYTES: usize = 16;
 const _: () = assert!(Limits::CONTROL <= ANNEX_LIMIT);
 
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Cell {
     header: [AtomicU64; 6],
-    inline: [AtomicU64; 2],
+    /// The bytes of a [`Place::Cell`].
+    inline: [AtomicU64; INLINE_BYTES / 8],
 }
 
 /// A word far enough from others that the prefetcher does not drag them along.
@@ -47,6 +47,14 @@ pub(super) struct Ring {
     /// Set while the producer sleeps until room comes.
     pub(super) wants_room: Sleeper,
     cells: [Cell; CELLS as usize],
+}
+
+impl Ring {
+    /// How far into the ring the payload of `cell` lies.
+    #[inline]
+    pub(super) const fn inline_offset(cell: u32) -> usize {
+        offset_of!(Self, cells) + cell as usize * size_of::<Cell>() + offset_of!(Cell, inline)
+    }
 }
 
 #[cfg(test)]
@@ -82,26 +90,28 @@ impl Sleeper {
 /// Where a payload lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
-    Inline,
+    /// Within this cell.
+    Cell(u32),
     /// At this offset of the annex.
     Annex(u32),
     /// In a slot of this direction.
     Slot(u8),
     /// In a slot of the opposite direction.
     Returned(u8),
-    /// In a buffer of the producer's. The cell holds the id of its region, and an offset.
-    Region,
+    /// In a buffer of the producer's. This cell holds the id of its region, and an offset.
+    Region(u32),
 }
 
 impl Place {
     const SLOT: u8 = 0x40;
     const RETURNED: u8 = 0x80;
 
+    #[inline]
     fn code(self) -> u8 {
         match self {
-            Self::Inline => 0,
+            Self::Cell(_) => 0,
             Self::Annex(_) => 1,
-            Self::Region => 2,
+            Self::Region(_) => 2,
             Self::Slot(slot) => Self::SLOT | slot,
             Self::Returned(slot) => Self::RETURNED | slot,
         }
@@ -116,8 +126,12 @@ struct Position {
 }
 
 impl Position {
+    fn index(self) -> u32 {
+        self.cells % CELLS
+    }
+
     fn cell(self, ring: &Ring) -> &Cell {
-        &ring.cells[(self.cells % CELLS) as usize]
+        &ring.cells[self.index() as usize]
     }
 
     /// Differs from the stamp that the cell had one lap ago, and from a fresh cell's.
@@ -153,21 +167,24 @@ pub(super) struct Producer {
 
 impl Producer {
     /// A place for a payload of `length` bytes, if there is one and a cell to go with it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reserve(&mut self, ring: &Ring, length: usize) -> Option<Place> {
-        self.find(ring, length).or_else(|| {
-            let report = ring.consumed.0.load(Ordering::Acquire);
-            self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
-            self.find(ring, length)
-        })
+        self.find(ring, length).or_else(|| self.find_freed(ring, length))
     }
 
-    #[inline]
+    #[cold]
+    fn find_freed(&mut self, ring: &Ring, length: usize) -> Option<Place> {
+        let report = ring.consumed.0.load(Ordering::Acquire);
+        self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
+        self.find(ring, length)
+    }
+
+    #[inline(always)]
     fn find(&self, ring: &Ring, length: usize) -> Option<Place> {
         if self.at.cells.wrapping_sub(self.freed.cells) >= CELLS {
             None
         } else if length <= INLINE_BYTES {
-            Some(Place::Inline)
+            Some(Place::Cell(self.at.index()))
         } else if length <= ANNEX_LIMIT {
             let (offset, end) = self.at.annex_span(length);
             (end.wrapping_sub(self.freed.annex) <= ANNEX_BYTES).then_some(Place::Annex(offset))
@@ -183,17 +200,15 @@ impl Producer {
     #[inline(always)]
     pub(super) fn publish(&mut self, ring: &Ring, entry: &Entry) {
         let cell = self.at.cell(ring);
-        let words = entry.header.to_words(entry.length);
-        let inline: [u64; 2] = bytemuck::cast(entry.inline);
+        let words = entry.words;
         (0..5).for_each(|at| cell.header[at].store(words[at], Ordering::Relaxed));
-        (0..2).for_each(|at| cell.inline[at].store(inline[at], Ordering::Relaxed));
         let marks = u64::from(entry.place.code()) << 48 | self.at.stamp() << 56;
         cell.header[5].store(words[5] | marks, Ordering::Release);
         if let Place::Slot(slot) = entry.place {
             self.taken ^= 1 << slot;
         }
-        self.at.pass(entry.place, entry.length);
-        if entry.place == Place::Region {
+        self.at.pass(entry.place, entry.length());
+        if let Place::Region(_) = entry.place {
             self.last_region = self.at.cells;
         }
     }
@@ -210,13 +225,24 @@ impl Producer {
     }
 }
 
-/// A private copy of a cell.
+/// A private copy of what a cell says.
+#[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub(super) header: Header,
-    pub(super) length: usize,
+    /// From [`Header::to_words`].
+    pub(super) words: [u64; 6],
     pub(super) place: Place,
-    pub(super) inline: [u8; INLINE_BYTES],
 }
+
+impl Entry {
+    #[inline]
+    pub(super) fn length(&self) -> usize {
+        Header::length_in(self.words[5])
+    }
+}
+
+/// A cell names a payload that lies outside its place.
+#[derive(Debug)]
+pub(super) struct Stray;
 
 #[derive(Default)]
 pub(super) struct Consumer {
@@ -232,35 +258,32 @@ impl Consumer {
     }
 
     /// The oldest cell, checked so that its payload lies within its place.
-    #[inline]
-    pub(super) fn peek(&self, ring: &Ring, slot_bytes: usize) -> io::Result<Option<Entry>> {
+    #[inline(always)]
+    pub(super) fn peek(&self, ring: &Ring, slot_bytes: usize) -> Result<Option<Entry>, Stray> {
         if !self.is_ready(ring) {
             return Ok(None);
         }
-        let cell = self.at.cell(ring);
-        let load = |word: &AtomicU64| word.load(Ordering::Relaxed);
-        let words = cell.header.each_ref().map(load);
-        let (header, length) = Header::from_words(words)?;
-        let code = (words[5] >> 48) as u8;
+        let mut words = self.at.cell(ring).header.each_ref().map(|word| word.load(Ordering::Relaxed));
+        let (code, length) = ((words[5] >> 48) as u8, Header::length_in(words[5]));
+        words[5] &= (1 << 48) - 1;
         let slot = code % SLOTS;
         let place = match code {
-            0 if length <= INLINE_BYTES => Place::Inline,
+            0 if length <= INLINE_BYTES => Place::Cell(self.at.index()),
             1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
-            2 if length <= slot_bytes => Place::Region,
+            2 if length <= slot_bytes => Place::Region(self.at.index()),
             _ if code == Place::SLOT | slot && length <= slot_bytes => Place::Slot(slot),
             _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
-            _ => return Err(violation("a payload that lies outside its place")),
+            _ => return Err(Stray),
         };
-        let inline = bytemuck::cast(cell.inline.each_ref().map(load));
-        Ok(Some(Entry { header, length, place, inline }))
+        Ok(Some(Entry { words, place }))
     }
 
     /// Gives back the peeked cell and `place`, and returns whether the producer can see new room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, ring: &Ring, place: Place, length: usize) -> bool {
         self.at.pass(place, length);
         // Reporting in batches keeps that cache line still. A full ring is always a batch.
-        let report = place == Place::Region
+        let report = matches!(place, Place::Region(_))
             || self.at.cells.wrapping_sub(self.reported.cells) >= CELLS.div_ceil(4)
             || self.at.annex.wrapping_sub(self.reported.annex) >= ANNEX_BYTES / 4;
         if report {

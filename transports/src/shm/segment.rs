@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use memmap2::MmapRaw;
 
-use super::ring::{ANNEX_BYTES, Ring, SLOTS};
+use super::ring::{ANNEX_BYTES, Place, Ring, SLOTS};
 use crate::frame::violation;
 use crate::{Header, Limits, memory};
 
@@ -58,14 +58,17 @@ impl Segment {
         unsafe { &*self.map.as_mut_ptr().add(lane.0).cast() }
     }
 
-    #[inline]
-    pub(super) fn annex(&mut self, lane: Lane, offset: u32, length: usize) -> &mut [u8] {
-        self.bytes(lane.0 + RING_BYTES + offset as usize, length)
-    }
-
-    #[inline]
-    pub(super) fn slot(&mut self, lane: Lane, slot: u8, length: usize) -> &mut [u8] {
-        self.bytes(lane.0 + FIXED_BYTES + usize::from(slot) * self.slot_bytes, length)
+    /// The first `length` bytes of a `place` in `lane`.
+    #[inline(always)]
+    pub(super) fn place(&mut self, lane: Lane, place: Place, length: usize) -> &mut [u8] {
+        let offset = match place {
+            Place::Cell(cell) | Place::Region(cell) => Ring::inline_offset(cell),
+            Place::Annex(offset) => RING_BYTES + offset as usize,
+            Place::Slot(slot) | Place::Returned(slot) => {
+                FIXED_BYTES + usize::from(slot) * self.slot_bytes
+            }
+        };
+        self.bytes(lane.0 + offset, length)
     }
 
     #[inline]

@@ -53,11 +53,11 @@ fn send_against(kind: Kind, sequence: u64, payload: Vec<u8>) -> Result<(), Box<F
     let header = Header { call, tag: Tag::default(), step: 0, kind };
     shared.lock().attach(1, Ok(Box::new(Flood { header, payload })));
     let scope = Scope::open(shared, ContextId::WORLD, Group::all(2), ()).unwrap();
-    let (operation, mut sending) =
-        (scope.operation(scope.begin(header.tag, None)), Sending::new(1, 0));
+    let ticket = scope.begin(header.tag, None);
+    let (operation, mut sending) = (ticket.operation(), Sending::new(1, 0));
     for _ in 0..20_000 {
         if let Poll::Ready(outcome) = operation.poll_send(&mut sending, &[0], None) {
-            operation.abort(true, &"it is over");
+            ticket.abort(true, &"it is over");
             return outcome;
         }
         operation.sweep(Waker::noop(), 1, |_| None);

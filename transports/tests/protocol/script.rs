@@ -117,8 +117,7 @@ enum Work {
 }
 
 struct Call {
-    ticket: Ticket,
-    work: Work,
+        work: Work,
     data: Vec<u8>,
     sending: Sending,
     receiving: Receiving,
@@ -128,12 +127,12 @@ struct Call {
 }
 
 impl Call {
-    fn begin(scope: &Scope<()>, address: Address, work: Work, length: usize) -> Self {
+    fn begin(scope: &Scope<()>, address: Address, work: Work, length: usize) -> (Ticket<()>, Self) {
         let ticket = match work {
             Work::Post | Work::Collect => scope.begin_private(address.tag(), None, false),
             _ => scope.begin(address.tag(), None),
         };
-        let (operation, label) = (scope.operation(ticket), address.call().sequence);
+        let (operation, label) = (ticket.operation(), address.call().sequence);
         let (data, mut sending, mut is_offered) = (vec![0; length], Sending::new(PEER, 0), false);
         match work {
             Work::Post => match operation.post(PEER, label, &data).unwrap() {
@@ -144,13 +143,14 @@ impl Call {
             _ => {}
         }
         let receiving = Receiving::new(PEER, 0, length);
-        Self { ticket, work, data, sending, receiving, is_offered, lent: 0 }
+        (ticket, Self { work, data, sending, receiving, is_offered, lent: 0 })
     }
 
     fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
         let Self { work, data, sending, receiving, lent, .. } = self;
         match work {
-            Work::Send => operation.poll_send(sending, data, None),
+            Work::Send if !sending.as_mut().is_under_way() && operation.send_at_once(sending, data) => Poll::Ready(Ok(())),
+Work::Send => operation.poll_send(sending, data, None),
             Work::Ask => operation.poll_ask(sending, data, None),
             Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
             Work::Post => operation.poll_posted(sending, None),
@@ -160,33 +160,42 @@ impl Call {
             }),
             Work::Receive | Work::Answer => {
                 let up_to = data.len();
-                let visit = |at: usize, piece: &mut [u8]| {
+                let visit = &mut |at: usize, piece: &mut [u8]| {
                     assert_eq!(at, *lent, "pieces come in order");
                     *lent += piece.len();
                     data[at..*lent].copy_from_slice(piece);
                 };
-                let sink = Sink { visit, up_to, answers: *work == Work::Answer };
-                operation.poll_receive(receiving, sink, None).map_ok(|()| assert_eq!(*lent, up_to))
+                let answers = *work == Work::Answer;
+                let outcome = if !answers && operation.receive_at_once(receiving, visit) {
+                    Poll::Ready(Ok(()))
+                } else {
+                    operation.poll_receive(receiving, Sink { visit, up_to, answers }, None)
+                };
+                outcome.map_ok(|()| assert_eq!(*lent, up_to))
             }
         }
     }
 
-    /// Polls the call as a future's driver would, and returns whether it goes on.
-    fn drive(&mut self, operation: Operation<'_>, pause: Pause) -> bool {
-        operation.resume(Waker::noop(), Duration::ZERO);
-        match self.poll(operation) {
-            Poll::Ready(Ok(())) => operation.end(),
-            Poll::Ready(Err(_)) => operation.abort(true, &"it failed"),
-            Poll::Pending => return operation.sweep(Waker::noop(), 1, |_| Some(pause)).is_some(),
+    /// Polls the call as a future's driver would, and gives it back if it goes on.
+    fn drive(mut self, ticket: Ticket<()>, pause: Pause) -> Option<(Ticket<()>, Self)> {
+        ticket.operation().resume(Waker::noop(), Duration::ZERO);
+        match self.poll(ticket.operation()) {
+            Poll::Ready(Ok(())) => ticket.end(),
+            Poll::Ready(Err(_)) => ticket.abort(true, &"it failed"),
+            Poll::Pending => {
+                ticket.operation().sweep(Waker::noop(), 1, |_| Some(pause));
+                return Some((ticket, self));
+            }
         }
-        false
+        None
     }
 
-    fn cancel(mut self, scope: &Scope<()>) {
-        let operation = scope.operation(self.ticket);
-        operation.abandon(&mut self.sending);
-        operation.abandon(&mut self.receiving);
-        operation.abort(false, &"it was dropped");
+    fn cancel((ticket, mut call): (Ticket<()>, Self)) {
+        for progress in [call.sending.as_mut(), call.receiving.as_mut()] {
+            if progress.is_under_way() {
+                ticket.operation().abandon(progress);
+            }
+        }
     }
 }
 
@@ -206,7 +215,7 @@ pub(crate) fn play(script: &[u8]) {
     let (shared, mut peer) = (Arc::new(Shared::new(0, 3, patience)), end(far, true));
     shared.lock().attach(PEER, Ok(Box::new(end(near, false))));
     let scope = Scope::open(shared.clone(), ContextId::WORLD, Group::all(3), ()).unwrap();
-    let (mut calls, mut now) = (Vec::<Call>::new(), Instant::now());
+    let (mut calls, mut now) = (Vec::new(), Instant::now());
     let mut serve = |later| {
         now += later;
         let mut endpoint = shared.lock();
@@ -241,10 +250,10 @@ pub(crate) fn play(script: &[u8]) {
             }
             Action::Poll(pause) => {
                 let pause = pick(&[Pause::Yield, Pause::Follow, Pause::Sleep], pause);
-                calls.retain_mut(|call| call.drive(scope.operation(call.ticket), pause));
+                calls = calls.into_iter().filter_map(|(ticket, call)| call.drive(ticket, pause)).collect();
             }
             Action::Cancel(at) if usize::from(at) < calls.len() => {
-                calls.remove(at.into()).cancel(&scope);
+                Call::cancel(calls.remove(at.into()));
             }
             Action::Cancel(_) => {}
             Action::Realign => scope.realign(),
@@ -252,7 +261,7 @@ pub(crate) fn play(script: &[u8]) {
         }
     }
 
-    calls.into_iter().for_each(|call| call.cancel(&scope));
+    calls.into_iter().for_each(Call::cancel);
     drop((scope, peer));
     // Enough turns to read a full ring, and for every context to expire.
     (0..8).for_each(|_| serve(PATIENCE));

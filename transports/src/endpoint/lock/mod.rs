@@ -13,17 +13,25 @@
 mod barrier;
 mod polling;
 
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
-
-use parking_lot::lock_api::{GuardNoSend, RawMutex};
 
 use self::polling::{PollingLock, poll_until};
 
 /// How many turns in a row save more than a revocation costs.
 const STREAK: u32 = 4096;
 
-pub(super) struct BiasedLock {
+pub(super) struct BiasedLock<T> {
+    bias: Bias,
+    value: UnsafeCell<T>,
+}
+
+#[derive(Default)]
+struct Bias {
     turns: PollingLock,
     favourite: AtomicUsize,
     is_biased: AtomicBool,
@@ -40,28 +48,24 @@ fn this_thread() -> usize {
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
-impl BiasedLock {
-    #[inline]
-    fn is_favourite(&self) -> bool {
-        self.favourite.load(Relaxed) == this_thread()
-    }
-
-    #[inline]
-    fn enter_as_favourite(&self) -> bool {
-        if !self.is_favourite() || self.is_inside.load(Relaxed) {
-            return false;
-        }
-        self.is_inside.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        self.is_biased.load(Acquire) || {
+impl Bias {
+    /// Returns the flag that lets the next holder in once it is cleared.
+    #[inline(always)]
+    fn lock(&self) -> &AtomicBool {
+        if self.favourite.load(Relaxed) == this_thread() && !self.is_inside.load(Relaxed) {
+            self.is_inside.store(true, Relaxed);
+            compiler_fence(SeqCst);
+            if self.is_biased.load(Acquire) {
+                return &self.is_inside;
+            }
             self.is_inside.store(false, Release);
-            false
         }
+        self.take_turn()
     }
 
-    #[inline(never)]
-    fn take_turn(&self) {
-        self.turns.lock();
+    #[cold]
+    fn take_turn(&self) -> &AtomicBool {
+        let turn = self.turns.lock();
         if self.is_biased.load(Relaxed) {
             self.is_biased.store(false, Relaxed);
             barrier::on_all_threads();
@@ -79,46 +83,62 @@ impl BiasedLock {
             self.favourite.store(thread, Relaxed);
             self.is_inside.store(true, Relaxed);
             self.is_biased.store(true, Relaxed);
-            self.turns.unlock();
+            turn.store(false, Release);
+            return &self.is_inside;
         }
+        turn
     }
 }
 
 // SAFETY: a holder either has `turns` while the lock is not biased, or is the favourite and has set
 // `is_inside`. By the rules above the first waits for the second, and the second cannot follow the first.
-unsafe impl RawMutex for BiasedLock {
-    const INIT: Self = Self {
-        turns: PollingLock::new(),
-        favourite: AtomicUsize::new(0),
-        is_biased: AtomicBool::new(false),
-        is_inside: AtomicBool::new(false),
-        last: AtomicUsize::new(0),
-        streak: AtomicU32::new(0),
-    };
-    type GuardMarker = GuardNoSend;
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
+
+impl<T> BiasedLock<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self { bias: Bias::default(), value: UnsafeCell::new(value) }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Held<'_, T> {
+        let value = NonNull::from(&self.value).cast();
+        Held { flag: self.bias.lock(), value, invariant: PhantomData }
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        self.bias.turns.is_taken() || self.bias.is_inside.load(Relaxed)
+    }
+}
+
+/// The lock's value, while it is held. It stays on its thread.
+pub(super) struct Held<'a, T> {
+    flag: &'a AtomicBool,
+    value: NonNull<T>,
+    invariant: PhantomData<&'a mut T>,
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
 
     #[inline]
-    fn lock(&self) {
-        if !self.enter_as_favourite() {
-            self.take_turn();
-        }
+    fn deref(&self) -> &T {
+        // SAFETY: there is one holder at a time.
+        unsafe { self.value.as_ref() }
     }
+}
 
-    fn try_lock(&self) -> bool {
-        self.enter_as_favourite()
-    }
-
+impl<T> DerefMut for Held<'_, T> {
     #[inline]
-    unsafe fn unlock(&self) {
-        if self.is_favourite() && self.is_inside.load(Relaxed) {
-            self.is_inside.store(false, Release);
-        } else {
-            self.turns.unlock();
-        }
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: there is one holder at a time.
+        unsafe { self.value.as_mut() }
     }
+}
 
-    fn is_locked(&self) -> bool {
-        self.turns.is_taken() || self.is_inside.load(Relaxed)
+impl<T> Drop for Held<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.flag.store(false, Release);
     }
 }
 
@@ -126,19 +146,16 @@ unsafe impl RawMutex for BiasedLock {
 mod tests {
     use std::time::{Duration, Instant};
 
-    use parking_lot::lock_api::Mutex;
-
     use super::*;
 
     #[test]
     fn no_update_is_lost_while_the_bias_comes_and_goes() {
-        let (count, is_over) = (Mutex::<BiasedLock, u64>::new(0), AtomicBool::new(false));
+        let (count, is_over) = (BiasedLock::new(0_u64), AtomicBool::new(false));
         let add = || {
             let mut count = count.lock();
             *count = std::hint::black_box(*count) + 1;
         };
-        // SAFETY: the lock is only looked at.
-        let is_biased = || unsafe { count.raw() }.is_biased.load(Relaxed);
+        let is_biased = || count.bias.is_biased.load(Relaxed);
         let (deadline, mut revocations) = (Instant::now() + Duration::from_secs(120), 0);
         let added = std::thread::scope(|scope| {
             let favourite = scope
@@ -151,6 +168,6 @@ mod tests {
             is_over.store(true, Relaxed);
             favourite.join().unwrap() as u64
         });
-        assert_eq!((revocations, count.into_inner()), (200, added + 200));
+        assert_eq!((revocations, *count.lock()), (200, added + 200));
     }
 }

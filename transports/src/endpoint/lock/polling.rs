@@ -8,6 +8,7 @@ const SPINS: u32 = 16;
 const YIELDS: u32 = 256;
 const DOZE: Duration = Duration::from_micros(50);
 
+#[derive(Default)]
 pub(super) struct PollingLock {
     is_taken: AtomicBool,
     /// How many threads are waiting. Newcomers give way to them.
@@ -15,30 +16,23 @@ pub(super) struct PollingLock {
 }
 
 impl PollingLock {
-    pub(super) const fn new() -> Self {
-        Self { is_taken: AtomicBool::new(false), queue: AtomicU32::new(0) }
-    }
-
     pub(super) fn is_taken(&self) -> bool {
         self.is_taken.load(Ordering::Relaxed)
     }
 
+    /// Returns the flag that releases the lock once it is cleared.
     #[inline]
-    pub(super) fn lock(&self) {
+    pub(super) fn lock(&self) -> &AtomicBool {
         let take = || !self.is_taken.swap(true, Ordering::Acquire);
         if self.queue.load(Ordering::Relaxed) > 0 {
             thread::yield_now();
         } else if take() {
-            return;
+            return &self.is_taken;
         }
         self.queue.fetch_add(1, Ordering::Relaxed);
         poll_until(|| !self.is_taken() && take());
         self.queue.fetch_sub(1, Ordering::Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn unlock(&self) {
-        self.is_taken.store(false, Ordering::Release);
+        &self.is_taken
     }
 }
 

@@ -7,7 +7,7 @@ mod receiving;
 
 use std::task::Poll;
 
-pub use self::receiving::{Receiving, Sink};
+pub use self::receiving::{Receiving, Sink, Visit};
 use super::call::{Call, CallKey, Route, Wait};
 use super::dispatch::{Drainer, read_count, read_grant};
 use super::peer::{Peer, Receipt};
@@ -51,27 +51,42 @@ impl Progress {
         }
     }
 
+    /// Whether it has been polled and has not finished.
+    #[inline]
+    pub fn is_under_way(&self) -> bool {
+        self.ticket.is_some()
+    }
+
     /// Posts a whole message, as a `Swap` or as an `Eager` that has been paid for.
-    #[inline(always)]
-    pub(super) fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
-        self.post(call, peer, kind, data, None);
-        (self.done, self.granted) = (data.len(), Some(data.len()));
-        (self.opened, call.moved) = (true, true);
-        peer.traffic.messages += 1;
+    fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
+        let receipt = self.post(call, peer, kind, data, None);
+        self.note_sent_whole(call, peer, data.len(), receipt);
     }
 
     #[inline(always)]
-    fn post(
+    pub(super) fn note_sent_whole(
         &mut self,
+        call: &mut Call,
+        peer: &mut Peer,
+        length: usize,
+        receipt: Receipt,
+    ) {
+        (self.done, self.granted, self.receipt) = (length, Some(length), receipt);
+        (self.opened, call.moved) = (true, true);
+        peer.traffic.messages += 1;
+        peer.traffic.sent += length as u64;
+    }
+
+    fn post(
+        &self,
         call: &Call,
         peer: &mut Peer,
         kind: Kind,
         data: &[u8],
         landing: Option<Landing>,
-    ) {
+    ) -> Receipt {
         let regions = if self.is_swap { &[][..] } else { &call.regions };
-        self.receipt = peer.post_from(regions, &call.header(self.route.step, kind), data, landing);
-        peer.traffic.sent += data.len() as u64;
+        peer.post_from(regions, &call.header(self.route.step, kind), data, landing)
     }
 }
 
@@ -177,7 +192,9 @@ impl Endpoint {
                 offset: start.offset.wrapping_add(progress.done as u64),
                 ..start
             });
-            progress.post(call, peer, Kind::Chunk, &data[progress.done..end], landing);
+            let chunk = &data[progress.done..end];
+            progress.receipt = progress.post(call, peer, Kind::Chunk, chunk, landing);
+            peer.traffic.sent += chunk.len() as u64;
             progress.done = end;
             (call.stirred, call.moved) = (true, true);
         }

@@ -33,6 +33,12 @@ impl Receiving {
         }
     }
 
+    /// How many bytes the message has.
+    #[inline]
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
     /// Lets the peer write pieces straight to `home` if that is [pinned](crate::endpoint::Operation::pin). The
     /// sink is not shown those, and `home` must be left alone until the transfer is over.
     #[inline]
@@ -41,10 +47,13 @@ impl Receiving {
     }
 }
 
+/// Is lent each piece of a message with its offset, in order.
+pub type Visit<'a> = &'a mut dyn FnMut(usize, &mut [u8]);
+
 /// Where arriving bytes go.
-pub struct Sink<F> {
-    /// Is lent each piece with its offset, in order.
-    pub visit: F,
+pub struct Sink<'a> {
+    /// Who is lent them.
+    pub visit: Visit<'a>,
     /// Pieces that end beyond this offset stay where they are for now.
     pub up_to: usize,
     /// Whether each piece goes back to its sender as `visit` leaves it.
@@ -65,7 +74,7 @@ impl Endpoint {
         &mut self,
         key: CallKey,
         receiving: &mut Receiving,
-        sink: &mut Sink<impl FnMut(usize, &mut [u8])>,
+        sink: &mut Sink<'_>,
     ) -> Step<bool> {
         let Receiving { progress, length, announced, home } = receiving;
         let (length, home) = (*length, *home);

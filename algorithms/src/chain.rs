@@ -1,0 +1,119 @@
+//! The modules of a communicator, which a call goes down until one serves it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use futures::future;
+
+use crate::{ALGORITHMS, Algorithm, Call, Context, Error, Module, Plan, Recycled, Shape};
+
+/// A module, with the name of the component that it came from.
+pub struct Stage {
+    /// The component's name.
+    pub name: &'static str,
+    /// The component's priority in this communicator.
+    pub priority: u32,
+    /// The module.
+    pub module: Box<dyn Module>,
+}
+
+/// A communicator's stages, and what they have chosen lately. Programs do not need this.
+pub struct Chain {
+    /// From the highest priority down.
+    pub stages: Vec<Stage>,
+    /// Each is a [`key`] and, in the low byte, an index into [`ALGORITHMS`].
+    choices: [AtomicU64; 16],
+}
+
+/// Packs what differs between the shapes of a communicator's whole calls. It is never zero.
+#[inline(always)]
+fn key(shape: &Shape) -> u64 {
+    let kind = (shape.kind as u64) << 2 | u64::from(shape.commutative) << 1 | u64::from(shape.even);
+    (shape.bytes as u64) << 16 | kind << 8
+}
+
+impl Chain {
+    /// The chain of `stages`.
+    pub fn new(stages: Vec<Stage>) -> Self {
+        Self { stages, choices: Default::default() }
+    }
+
+    #[inline(always)]
+    fn choice(&self, key: u64) -> &AtomicU64 {
+        &self.choices[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize]
+    }
+
+    /// Programs repeat a few shapes, so most calls need not ask the modules.
+    #[inline(always)]
+    pub(crate) fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
+        let shape = call.shape(ctx);
+        let index = self.choice(key(&shape)).load(Relaxed) ^ key(&shape);
+        match ALGORITHMS.get(index as usize) {
+            Some(algorithm) if shape.whole && !is_traced() => algorithm.run(ctx, call),
+            _ => Next(&self.stages).run_and(ctx, call, |shape, chosen| self.remember(shape, chosen)),
+        }
+    }
+
+    fn remember(&self, shape: &Shape, algorithm: &Algorithm) {
+        if shape.whole {
+            self.choice(key(shape)).store(key(shape) | u64::from(algorithm.index()), Relaxed);
+        }
+    }
+}
+
+/// The rest of a chain, from the highest priority down.
+#[derive(Clone, Copy)]
+pub struct Next<'a>(pub &'a [Stage]);
+
+impl<'a> Next<'a> {
+    /// The first stage that will serve `shape`, its plan, and the chain below it.
+    pub fn plan(self, shape: &Shape) -> Option<(&'a Stage, Plan, Self)> {
+        let mut stages = self.0.iter().enumerate();
+        stages.find_map(|(at, stage)| {
+            Some((stage, stage.module.plan(shape)?, Self(&self.0[at + 1..])))
+        })
+    }
+
+    /// Runs `call` by the first module that will serve it.
+    pub fn run(self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
+        self.run_and(ctx, call, |_, _| ())
+    }
+
+    /// As `run`, and tells `note` if a built-in algorithm is chosen.
+    #[inline(never)]
+    fn run_and(
+        self,
+        ctx: Context<'a>,
+        call: Call<'a>,
+        note: impl FnOnce(&Shape, &Algorithm),
+    ) -> Recycled<'a> {
+        let shape = call.shape(ctx);
+        let Some((stage, plan, next)) = self.plan(&shape) else {
+            let unserved = Error::invalid(format!("no component serves {}", shape.kind));
+            return Recycled::new(|| future::err(unserved));
+        };
+        if is_traced() {
+            trace(&shape, stage, plan);
+        }
+        match plan {
+            Plan::Algorithm(algorithm) => {
+                note(&shape, algorithm);
+                algorithm.run(ctx, call)
+            }
+            Plan::Own(_) => stage.module.run(ctx, call, next).into(),
+        }
+    }
+}
+
+#[inline(always)]
+fn is_traced() -> bool {
+    tracing::enabled!(target: "allhands", tracing::Level::DEBUG)
+}
+
+#[cold]
+fn trace(shape: &Shape, stage: &Stage, plan: Plan) {
+    let (Shape { kind, bytes, ranks, whole, .. }, algorithm) = (*shape, plan.name());
+    if whole {
+        tracing::Span::current().record("bytes", bytes).record("algorithm", algorithm);
+    }
+    tracing::debug!(target: "allhands", %kind, bytes, ranks, component = stage.name, algorithm, "selected");
+}
