@@ -3,6 +3,7 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{self, Poll};
 
 use allhands_algorithms::{CallState, Context, Recycled, Signature};
@@ -128,18 +129,14 @@ impl Begun {
 
     /// Polls a part of the call, with its links read and its span entered.
     #[inline(always)]
-    pub(crate) fn drive<T, E>(
-        &self,
-        state: &CallState<'_>,
-        part: impl Future<Output = Result<T, E>>,
-    ) -> impl Future<Output = Result<T, E>> {
+    pub(crate) fn drive<'a, F>(&self, state: &'a CallState<'_>, part: Pin<&'a mut F>) -> Ladder<'a, F> {
         let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
         Ladder::new(state, self.seat().home.engine.pace, is_traced.then(|| self.span()), part)
     }
 
     #[cold]
-    fn span(&self) -> Box<Span> {
-        Box::new(tracing::debug_span!(
+    fn span(&self) -> Arc<Span> {
+        Arc::new(tracing::debug_span!(
             target: "allhands",
             "collective",
             call = %self.signature,

@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use allhands_algorithms::CallState;
 use allhands_transports::{Pause, Sweep};
-use pin_project::pin_project;
 use tracing::Span;
 
 /// How long one poll may work.
@@ -91,12 +91,10 @@ fn is_turn_over() -> bool {
 }
 
 /// Polls a call's algorithm, and reads its links while it waits.
-#[pin_project]
 pub(crate) struct Ladder<'a, F> {
-    #[pin]
-    algorithm: F,
+    algorithm: Pin<&'a mut F>,
     call: &'a CallState<'a>,
-    span: Option<Box<Span>>,
+    span: Option<Arc<Span>>,
     rung: Rung,
 }
 
@@ -192,8 +190,8 @@ impl<'a, F> Ladder<'a, F> {
     pub(crate) fn new(
         call: &'a CallState<'a>,
         pace: Pace,
-        span: Option<Box<Span>>,
-        algorithm: F,
+        span: Option<Arc<Span>>,
+        algorithm: Pin<&'a mut F>,
     ) -> Self {
         Self {
             algorithm,
@@ -209,8 +207,8 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let mut this = self.project();
-        let (call, rung, poller) = (*this.call, this.rung, POLLER.get());
+        let this = self.get_mut();
+        let (call, rung, poller) = (this.call, &mut this.rung, POLLER.get());
         if std::mem::take(&mut rung.is_fresh) {
             if poller == Poller::Executor && rung.pace != Pace::Park && is_turn_over() {
                 yield_to_runtime(cx);

@@ -99,7 +99,7 @@ impl<'a> Next<'a> {
                 note(&shape, algorithm);
                 algorithm.run(ctx, call)
             }
-            Plan::Own(_) => stage.module.run(ctx, call, next).into(),
+            Plan::Own(_) => Recycled::new(|| stage.module.run(ctx, call, next)),
         }
     }
 }

@@ -4,14 +4,15 @@
 
 use std::alloc::{Layout, dealloc};
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::future::BoxFuture;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// Only blocks of this alignment are kept, so their sizes are multiples of it.
 const ALIGN: usize = align_of::<usize>();
@@ -44,9 +45,23 @@ impl Drop for Spares {
     }
 }
 
-/// A future of any type, as a `BoxFuture` is.
+/// A future of any type, as a `BoxFuture` is. It is dropped as soon as it is ready.
 #[must_use = "futures do nothing unless they are polled"]
-pub struct Recycled<'a, T = ()>(NonNull<dyn Future<Output = Result<T>> + Send + 'a>);
+pub struct Recycled<'a, T = ()> {
+    /// From a `Box<F>`, and never moved.
+    future: Option<NonNull<()>>,
+    methods: NonNull<Methods<T>>,
+    owns: PhantomData<BoxFuture<'a, T>>,
+}
+
+/// With the error boxed, this fits in registers.
+type Outcome<T> = Poll<Result<T, Box<Error>>>;
+
+/// Each needs the pointer to be to the `F` that it was made for.
+struct Methods<T> {
+    poll: unsafe fn(&mut Option<NonNull<()>>, &mut Context<'_>) -> Outcome<T>,
+    free: unsafe fn(NonNull<()>),
+}
 
 // SAFETY: it owns its future, which is `Send`.
 unsafe impl<T> Send for Recycled<'_, T> {}
@@ -61,14 +76,36 @@ impl<'a, T> Recycled<'a, T> {
             Some(block) => unsafe { Box::from_raw(block.cast::<MaybeUninit<F>>().as_ptr()) },
             None => Box::new_uninit(),
         };
-        Self(NonNull::from(Box::leak(Box::write(place, make()))))
+        Self {
+            future: Some(NonNull::from(Box::leak(Box::write(place, make()))).cast()),
+            methods: NonNull::from(const { &Methods { poll: poll::<F, T>, free: free::<F> } }),
+            owns: PhantomData,
+        }
     }
 }
 
-impl<'a, T> From<BoxFuture<'a, Result<T>>> for Recycled<'a, T> {
-    fn from(future: BoxFuture<'a, Result<T>>) -> Self {
-        // SAFETY: the future is never moved, and is dropped before its memory is used again.
-        Self(NonNull::from(Box::leak(unsafe { Pin::into_inner_unchecked(future) })))
+unsafe fn poll<F: Future<Output = Result<T>>, T>(
+    slot: &mut Option<NonNull<()>>,
+    cx: &mut Context<'_>,
+) -> Outcome<T> {
+    let future = slot.expect("a collective was polled after it finished");
+    // SAFETY: the slot owns an `F`, which never moves.
+    let outcome = unsafe { Pin::new_unchecked(future.cast::<F>().as_mut()) }.poll(cx);
+    let outcome = ready!(outcome).map_err(Box::new);
+    *slot = None;
+    // SAFETY: nothing points to it any more.
+    unsafe { free::<F>(future) };
+    Poll::Ready(outcome)
+}
+
+#[inline(always)]
+unsafe fn free<F>(future: NonNull<()>) {
+    // SAFETY: it came from a `Box<F>`, and what `swap_spare` returns has the same layout.
+    unsafe {
+        future.cast::<F>().drop_in_place();
+        if let Some(block) = swap_spare(Layout::new::<F>(), Some(future.cast())) {
+            drop(Box::from_raw(block.cast::<MaybeUninit<F>>().as_ptr()));
+        }
     }
 }
 
@@ -77,24 +114,17 @@ impl<T> Future for Recycled<'_, T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        // SAFETY: the future is this value's alone, and never moves.
-        unsafe { Pin::new_unchecked(self.0.as_mut()) }.poll(cx)
+        // SAFETY: the methods were made with the future.
+        unsafe { (self.methods.as_ref().poll)(&mut self.future, cx) }.map_err(|error| *error)
     }
 }
 
 impl<T> Drop for Recycled<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the future came from a box and is not used again. What `swap_spare` returns was
-        // allocated with the same layout, unless that has no size.
-        unsafe {
-            let layout = Layout::for_value(self.0.as_ref());
-            self.0.drop_in_place();
-            if let Some(block) = swap_spare(layout, Some(self.0.cast()))
-                && layout.size() > 0
-            {
-                dealloc(block.as_ptr(), layout);
-            }
+        if let Some(future) = self.future {
+            // SAFETY: the methods were made with the future, which is not used again.
+            unsafe { (self.methods.as_ref().free)(future) }
         }
     }
 }
@@ -116,12 +146,12 @@ mod tests {
     fn a_future_is_dropped_once_and_its_memory_is_used_again() {
         let count = Arc::new(());
         let (first, second) = (holding(count.clone()), holding(count.clone()));
-        let place = second.0.addr();
-        assert_ne!(first.0.addr(), place);
+        let place = second.future;
+        assert_ne!(first.future, place);
         first.now_or_never().unwrap().unwrap();
         drop(second);
         assert_eq!(Arc::strong_count(&count), 1);
-        assert_eq!(holding(count).0.addr(), place);
+        assert_eq!(holding(count).future, place);
     }
 
     #[test]
@@ -129,9 +159,8 @@ mod tests {
         #[repr(align(256))]
         struct Aligned(#[expect(dead_code)] u8);
         for _ in 0..2 {
-            assert!(holding(Aligned(1)).0.addr().get().is_multiple_of(256));
-            let boxed = async { Ok(()) }.boxed().into();
-            for future in [holding(()), holding(1_u8), holding([1_usize; SIZES]), boxed] {
+            assert!(holding(Aligned(1)).future.unwrap().addr().get().is_multiple_of(256));
+            for future in [holding(()), holding(1_u8), holding([1_usize; SIZES]), Recycled::new(|| poll_fn(|_| Poll::Ready(Ok(()))))] {
                 future.now_or_never().unwrap().unwrap();
             }
         }

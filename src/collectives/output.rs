@@ -33,6 +33,9 @@ impl<'a, T: Element> Output<'a, T> {
     /// Moves the copy, if there is one, into the caller's buffer.
     #[inline]
     pub(crate) fn commit(&mut self) -> Result<()> {
+        if writable_bytes(self.data).is_some() {
+            return Ok(());
+        }
         for (element, bytes) in
             self.data.iter_mut().zip(self.staged.chunks_exact(size_of::<T>().max(1)))
         {

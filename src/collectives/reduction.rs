@@ -156,6 +156,8 @@ pub(crate) async fn allreduce<T: Element>(
 ) -> Result<()> {
     let (mut data, reducer) = (Output::new(data), op.reducer());
     ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer })).await?;
-    ctx.finish(op.reducer(), data.bytes(), ctx.size()).await?;
+    if op.reducer().needs_finish() {
+        ctx.finish(op.reducer(), data.bytes(), ctx.size()).await?;
+    }
     data.commit()
 }

@@ -1,6 +1,7 @@
 //! What sends and receives share: a private call, and the calls in which a large body moves.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::task::Poll;
 use std::time::Instant;
 
@@ -56,7 +57,7 @@ impl Errand {
     ) -> Result<T> {
         let state = self.call.state();
         let waiting = poll_fn(|cx| poll(state.operation(), state.branch(cx.waker())));
-        self.call.drive(&state, waiting).await.map_err(|fault| state.error(*fault))
+        self.call.drive(&state, pin!(waiting)).await.map_err(|fault| state.error(*fault))
     }
 
     /// Moves a body by `transfer`, as the one call of `context`, which `peer` makes under the same
@@ -79,7 +80,7 @@ impl Errand {
         let body = Begun { ticket: scope.begin(tag, self.deadline), signature: self.signature };
         let state = body.state();
         // Any failure reaches the peer as a cancellation, when `body` is dropped.
-        let outcome = body.drive(&state, transfer(state.context())).await;
+        let outcome = body.drive(&state, pin!(transfer(state.context()))).await;
         match outcome {
             Ok(()) => body.end(None),
             Err(Error::Cancelled { .. } | Error::PeerLost { .. }) => return Ok(false),

@@ -3,6 +3,7 @@
 mod consensus;
 
 use std::future::poll_fn;
+use std::pin::pin;
 
 use allhands_algorithms::{CallKind, Signature, Team};
 use allhands_transports::Fault;
@@ -119,7 +120,7 @@ impl Communicator {
         Collective::new(async move {
             let (state, operation) = (call.state(), call.operation());
             let loss = poll_fn(|cx| operation.poll_peers(&members, 0, state.branch(cx.waker())));
-            let _ = call.drive(&state, loss).await;
+            let _ = call.drive(&state, pin!(loss)).await;
             if let Some(fault) = operation.fault() {
                 return Err(state.error(fault));
             }
@@ -146,7 +147,7 @@ async fn settle(call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     };
     let view = state.context().within(team);
     let decision = consensus::decide(view.context(), vote, absentee);
-    let Ok(ballots) = call.drive(&state, decision.never_error()).await;
+    let Ok(ballots) = call.drive(&state, pin!(decision.never_error())).await;
     let own_failure = operation.fault().map(|fault| state.error(fault));
     let verdict = ballots.iter().zip(team.members().iter()).enumerate().find_map(
         |(place, (ballot, rank))| match ballot {

@@ -130,13 +130,7 @@ pub trait Link: Send {
 
     /// `send` and `flush` in one call.
     fn send_now(&mut self, header: &Header, payload: &[u8]) -> Sent {
-        if !self.send(header, payload) {
-            Sent::Refused
-        } else if self.flush() {
-            Sent::Departed
-        } else {
-            Sent::HeldBack
-        }
+        send_and_flush(self, header, payload)
     }
 
     /// The oldest arrived frame, which stays the same until [`advance`](Self::advance).
@@ -154,17 +148,7 @@ pub trait Link: Send {
     /// Lends `visit` the oldest frame and discards it, if it has just this header and length. It waits
     /// briefly for one if it `may_spin`.
     fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
-        if may_spin {
-            self.await_briefly();
-        }
-        match self.peek() {
-            Ok(Some(frame)) if (&frame.header, frame.payload.len()) == (header, length) => {
-                visit(0, frame.payload);
-                self.advance();
-                true
-            }
-            _ => false,
-        }
+        take_peeked(self, header, length, may_spin, visit)
     }
 
     /// Advances, and sends the peeked payload back under `header` without copying it. Returns
@@ -191,6 +175,38 @@ pub trait Link: Send {
     /// even if the process ends. Nothing is sent after the first call.
     fn linger(&mut self) -> bool {
         self.flush()
+    }
+}
+
+#[inline(always)]
+pub(crate) fn send_and_flush(link: &mut (impl Link + ?Sized), header: &Header, payload: &[u8]) -> Sent {
+    if !link.send(header, payload) {
+        Sent::Refused
+    } else if link.flush() {
+        Sent::Departed
+    } else {
+        Sent::HeldBack
+    }
+}
+
+#[inline(never)]
+pub(crate) fn take_peeked(
+    link: &mut (impl Link + ?Sized),
+    header: &Header,
+    length: usize,
+    may_spin: bool,
+    visit: Visit<'_>,
+) -> bool {
+    if may_spin {
+        link.await_briefly();
+    }
+    match link.peek() {
+        Ok(Some(frame)) if (&frame.header, frame.payload.len()) == (header, length) => {
+            visit(0, frame.payload);
+            link.advance();
+            true
+        }
+        _ => false,
     }
 }
 

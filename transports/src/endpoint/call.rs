@@ -227,7 +227,7 @@ impl Endpoint {
     }
 
     /// Forgets a call that has succeeded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, key: CallKey) {
         let call = &self.calls[key.0];
         if !call.is_tidy() || self.waiting.has_followers() {

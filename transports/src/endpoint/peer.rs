@@ -128,8 +128,10 @@ impl Peer {
     /// Pays for an eager frame and pushes it out, unless it would have to wait for anything.
     #[inline(always)]
     pub(super) fn send_now(&mut self, header: &Header, payload: &[u8]) -> Option<Receipt> {
-        let is_free = self.departed == self.posted && payload.len() <= self.eager_limit;
-        let credit = self.credit.checked_sub(payload.len() + FRAME_OVERHEAD).filter(|_| is_free)?;
+        if self.departed != self.posted || payload.len() > self.eager_limit {
+            return None;
+        }
+        let credit = self.credit.checked_sub(payload.len() + FRAME_OVERHEAD)?;
         match self.link.as_mut()?.send_now(header, payload) {
             Sent::Refused => return None,
             Sent::HeldBack => self.posted.0 += 1,

@@ -190,7 +190,7 @@ impl<X> Ticket<X> {
     pub fn end(self) {
         let this = ManuallyDrop::new(self);
         // SAFETY: the ticket is consumed.
-        unsafe { this.hold.release(|endpoint| endpoint.finish(this.key)) }
+        unsafe { this.hold.release(#[inline(always)] |endpoint| endpoint.finish(this.key)) }
     }
 
     /// Ends the call, which has failed. Peers are told the fault that failed a transfer, if one did

@@ -23,13 +23,17 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::ring::{Consumer, Entry, Place, Producer, SLOTS, Stray};
+use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS, Stray};
 pub use self::segment::create_segment;
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
 use crate::frame::violation;
+use crate::link::{send_and_flush, take_peeked};
 use crate::net::Private;
-use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Visit};
+use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Sent, Visit};
+
+/// How often a brief wait looks for a frame.
+const LOOKS: u32 = 32;
 
 /// One end of a shared-memory link.
 pub struct ShmLink {
@@ -97,14 +101,23 @@ impl ShmLink {
 
     #[inline(always)]
     fn publish(&mut self, header: &Header, length: usize, place: Place) {
-        let entry = Entry { words: header.to_words(length), place };
+        let entry = Entry::new(header, length, place);
         self.producer.publish(self.segment.ring(self.outgoing), &entry);
         self.unannounced = true;
     }
 
+    /// [`Link::take`], for a payload that is too short for a slot.
     #[inline(always)]
-    fn oldest(&self) -> Result<Option<Entry>, Stray> {
-        self.consumer.peek(self.segment.ring(self.incoming), self.segment.slot_bytes)
+    fn take_short(&mut self, header: &Header, length: usize, looks: u32, visit: Visit<'_>) -> bool {
+        let place = self.consumer.place_of(length);
+        let expected = Entry::new(header, length, place);
+        if !self.consumer.finds(self.segment.ring(self.incoming), &expected, looks) {
+            return false;
+        }
+        visit(0, self.segment.place(self.incoming, place, length));
+        self.head = None;
+        self.release(place, length);
+        true
     }
 
     #[inline(always)]
@@ -168,9 +181,19 @@ impl Link for ShmLink {
         self.lent.is_empty() || self.take_back_regions()
     }
 
+    fn send_now(&mut self, header: &Header, payload: &[u8]) -> Sent {
+        // Each arm is compiled for its own kind of place.
+        match payload.len() {
+            ..=INLINE_BYTES => send_and_flush(self, header, payload),
+            ..=ANNEX_LIMIT => send_and_flush(self, header, payload),
+            _ => send_and_flush(self, header, payload),
+        }
+    }
+
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
         let stray = |Stray| violation("a payload that lies outside its place");
-        let Some(entry) = self.oldest().map_err(stray)? else {
+        let oldest = self.consumer.peek(self.segment.ring(self.incoming), self.segment.slot_bytes);
+        let Some(entry) = oldest.map_err(stray)? else {
             return if self.socket.has_ended() { Err(self.socket.take_end()) } else { Ok(None) };
         };
         let (header, length) = Header::from_words(entry.words)?;
@@ -189,24 +212,16 @@ impl Link for ShmLink {
     }
 
     fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
-        let expected = header.to_words(length);
-        if may_spin {
-            self.await_briefly();
+        let looks = if may_spin { LOOKS } else { 0 };
+        // Each arm is compiled for its own kind of place.
+        match length {
+            ..=INLINE_BYTES => self.take_short(header, length, looks, visit),
+            ..=ANNEX_LIMIT => self.take_short(header, length, looks, visit),
+            _ => take_peeked(self, header, length, may_spin, visit),
         }
-        let Ok(Some(Entry { words, place })) = self.oldest() else { return false };
-        let differs = (0..words.len()).any(|at| words[at] != expected[at]);
-        if differs || matches!(place, Place::Returned(_) | Place::Region(_)) {
-            return false;
-        }
-        visit(0, self.segment.place(self.incoming, place, length));
-        self.head = None;
-        self.release(place, length);
-        true
     }
 
-    #[inline(always)]
     fn await_briefly(&mut self) {
-        const LOOKS: u32 = 32;
         let ring = self.segment.ring(self.incoming);
         for _ in 0..LOOKS {
             if self.consumer.is_ready(ring) {

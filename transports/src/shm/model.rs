@@ -64,7 +64,7 @@ impl End {
     fn publish(&mut self, place: Place, length: usize, number: u8) {
         let (call, tag) = (CallId::default(), Tag::default());
         let header = Header { call, tag, step: number.into(), kind: Kind::Chunk };
-        let entry = Entry { words: header.to_words(length), place };
+        let entry = Entry::new(&header, length, place);
         self.producer.publish(&self.outgoing.ring, &entry);
         self.ring_for(&self.outgoing.ring.wants_frame);
     }
@@ -115,19 +115,19 @@ impl End {
     }
 
     fn receive(&mut self, number: u8) {
-        let entry @ Entry { place, .. } = self.peek(number);
+        let Entry { place, length, .. } = self.peek(number);
         if let Place::Returned(slot) = place {
             self.producer.reclaim(slot);
         }
-        self.release(place, entry.length());
+        self.release(place, length);
     }
 
     /// Overwrites the slot that holds `number` with `answer`, and sends it back.
     fn turn_back(&mut self, number: u8, answer: u8) {
-        let entry @ Entry { place: Place::Slot(slot), .. } = self.peek(number) else { panic!() };
+        let Entry { place: Place::Slot(slot), length, .. } = self.peek(number) else { panic!() };
         self.incoming.slot.set(answer);
         self.reserve(0);
-        self.publish(Place::Returned(slot), entry.length(), answer);
+        self.publish(Place::Returned(slot), length, answer);
         self.release(Place::Cell(0), 0);
     }
 }

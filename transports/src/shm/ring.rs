@@ -18,8 +18,8 @@ pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
 pub(super) const SLOTS: u8 = if ARE_MODELLED { 1 } else { 8 };
 pub(super) const ANNEX_BYTES: u32 = 32 << 10;
 /// At most a quarter of the annex, so that a blocked producer always leaves a report due.
-const ANNEX_LIMIT: usize = 8 << 10;
-const INLINE_BYTES: usize = 16;
+pub(super) const ANNEX_LIMIT: usize = 8 << 10;
+pub(super) const INLINE_BYTES: usize = 16;
 const _: () = assert!(Limits::CONTROL <= ANNEX_LIMIT);
 
 #[derive(Default)]
@@ -139,13 +139,24 @@ impl Position {
         u64::from(self.cells / CELLS % 2 + 1)
     }
 
-    /// Where in the annex `length` bytes go, and the count of annex bytes after them.
+    /// The words of the cell here, once it holds `entry`.
+    #[inline(always)]
+    fn marked(self, entry: &Entry) -> [u64; 6] {
+        let mut words = entry.words;
+        words[5] |= u64::from(entry.place.code()) << 48 | self.stamp() << 56;
+        words
+    }
+
+    /// Where in the annex `length` bytes go, and the count of annex bytes after them. It fills
+    /// from the top down, or the reader's prefetcher would take the next payload's lines too early.
+    #[inline(always)]
     fn annex_span(self, length: usize) -> (u32, u32) {
         let (start, span) = (self.annex % ANNEX_BYTES, length.next_multiple_of(64) as u32);
         let skip = if start + span > ANNEX_BYTES { ANNEX_BYTES - start } else { 0 };
-        ((start + skip) % ANNEX_BYTES, self.annex.wrapping_add(skip + span))
+        (ANNEX_BYTES - (start + skip) % ANNEX_BYTES - span, self.annex.wrapping_add(skip + span))
     }
 
+    #[inline(always)]
     fn pass(&mut self, place: Place, length: usize) {
         if let Place::Annex(_) = place {
             self.annex = self.annex_span(length).1;
@@ -169,14 +180,16 @@ impl Producer {
     /// A place for a payload of `length` bytes, if there is one and a cell to go with it.
     #[inline(always)]
     pub(super) fn reserve(&mut self, ring: &Ring, length: usize) -> Option<Place> {
-        self.find(ring, length).or_else(|| self.find_freed(ring, length))
+        if self.find(ring, length).is_none() {
+            self.read_report(ring);
+        }
+        self.find(ring, length)
     }
 
-    #[cold]
-    fn find_freed(&mut self, ring: &Ring, length: usize) -> Option<Place> {
+    #[inline(always)]
+    fn read_report(&mut self, ring: &Ring) {
         let report = ring.consumed.0.load(Ordering::Acquire);
         self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
-        self.find(ring, length)
     }
 
     #[inline(always)]
@@ -200,14 +213,13 @@ impl Producer {
     #[inline(always)]
     pub(super) fn publish(&mut self, ring: &Ring, entry: &Entry) {
         let cell = self.at.cell(ring);
-        let words = entry.words;
+        let words = self.at.marked(entry);
         (0..5).for_each(|at| cell.header[at].store(words[at], Ordering::Relaxed));
-        let marks = u64::from(entry.place.code()) << 48 | self.at.stamp() << 56;
-        cell.header[5].store(words[5] | marks, Ordering::Release);
+        cell.header[5].store(words[5], Ordering::Release);
         if let Place::Slot(slot) = entry.place {
             self.taken ^= 1 << slot;
         }
-        self.at.pass(entry.place, entry.length());
+        self.at.pass(entry.place, entry.length);
         if let Place::Region(_) = entry.place {
             self.last_region = self.at.cells;
         }
@@ -230,13 +242,14 @@ impl Producer {
 pub(super) struct Entry {
     /// From [`Header::to_words`].
     pub(super) words: [u64; 6],
+    pub(super) length: usize,
     pub(super) place: Place,
 }
 
 impl Entry {
-    #[inline]
-    pub(super) fn length(&self) -> usize {
-        Header::length_in(self.words[5])
+    #[inline(always)]
+    pub(super) fn new(header: &Header, length: usize, place: Place) -> Self {
+        Self { words: header.to_words(length), length, place }
     }
 }
 
@@ -257,8 +270,35 @@ impl Consumer {
         self.at.cell(ring).header[5].load(Ordering::Acquire) >> 56 == self.at.stamp()
     }
 
-    /// The oldest cell, checked so that its payload lies within its place.
+    /// Where the next payload will lie if it has this `length`, of at most [`ANNEX_LIMIT`].
     #[inline(always)]
+    pub(super) fn place_of(&self, length: usize) -> Place {
+        if length <= INLINE_BYTES {
+            Place::Cell(self.at.index())
+        } else {
+            Place::Annex(self.at.annex_span(length).0)
+        }
+    }
+
+    /// Whether the oldest cell holds just `entry`. It spins through up to this many `looks` for one.
+    #[inline(always)]
+    pub(super) fn finds(&self, ring: &Ring, entry: &Entry, looks: u32) -> bool {
+        let (cell, words) = (self.at.cell(ring), self.at.marked(entry));
+        let mut looks = 0..looks;
+        loop {
+            let last = cell.header[5].load(Ordering::Acquire);
+            if last == words[5] {
+                return (0..5).all(|at| cell.header[at].load(Ordering::Relaxed) == words[at]);
+            }
+            if last >> 56 == self.at.stamp() || looks.next().is_none() {
+                return false;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
+    /// The oldest cell, checked so that its payload lies within its place.
+    #[inline]
     pub(super) fn peek(&self, ring: &Ring, slot_bytes: usize) -> Result<Option<Entry>, Stray> {
         if !self.is_ready(ring) {
             return Ok(None);
@@ -275,7 +315,7 @@ impl Consumer {
             _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
             _ => return Err(Stray),
         };
-        Ok(Some(Entry { words, place }))
+        Ok(Some(Entry { words, length, place }))
     }
 
     /// Gives back the peeked cell and `place`, and returns whether the producer can see new room.
