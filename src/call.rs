@@ -129,7 +129,11 @@ impl Begun {
 
     /// Polls a part of the call, with its links read and its span entered.
     #[inline(always)]
-    pub(crate) fn drive<'a, F>(&self, state: &'a CallState<'_>, part: Pin<&'a mut F>) -> Ladder<'a, F> {
+    pub(crate) fn drive<'a, F>(
+        &self,
+        state: &'a CallState<'_>,
+        part: Pin<&'a mut F>,
+    ) -> Ladder<'a, F> {
         let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
         Ladder::new(state, self.seat().home.engine.pace, is_traced.then(|| self.span()), part)
     }

@@ -49,7 +49,9 @@ impl Chain {
         let index = self.choice(key(&shape)).load(Relaxed) ^ key(&shape);
         match ALGORITHMS.get(index as usize) {
             Some(algorithm) if shape.whole && !is_traced() => algorithm.run(ctx, call),
-            _ => Next(&self.stages).run_and(ctx, call, |shape, chosen| self.remember(shape, chosen)),
+            _ => {
+                Next(&self.stages).run_and(ctx, call, |shape, chosen| self.remember(shape, chosen))
+            }
         }
     }
 

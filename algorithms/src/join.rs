@@ -3,91 +3,70 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use pin_project::pin_project;
-
 use crate::Result;
 
 /// The most futures that one [`join`] has under way.
 const WINDOW: usize = 16;
 
 /// Runs `futures` to their ends or to the first error. They begin in order, up to 16 at a time.
+/// Primitives are `Unpin`, and `Box::pin` makes any other future so.
 ///
 /// A send may wait for its receive, so all ranks must list their transfers in an order that they
 /// share, such as by distance. The earliest unfinished one has then begun at both of its ends.
-#[inline]
-pub fn join<F: Future<Output = Result<()>> + Send>(
+#[inline(always)]
+pub fn join<F: Future<Output = Result<()>> + Unpin + Send>(
     futures: impl IntoIterator<Item = F, IntoIter: Send>,
-) -> impl Future<Output = Result<()>> + Send {
-    Join { unbegun: Some(futures.into_iter()), first: None, second: None, others: Vec::new() }
+) -> impl Future<Output = Result<()>> + Unpin + Send {
+    Join { unbegun: futures.into_iter(), have_all_begun: false, waiting: Vec::new() }
 }
 
-/// The future of [`join`]. It allocates only while more than two futures wait.
-#[pin_project]
+/// The future of [`join`]. It keeps only those that do not finish at their first poll.
 struct Join<I, F> {
-    /// `None` once all have begun.
-    unbegun: Option<I>,
-    #[pin]
-    first: Option<F>,
-    #[pin]
-    second: Option<F>,
-    others: Vec<Pin<Box<F>>>,
+    unbegun: I,
+    have_all_begun: bool,
+    waiting: Vec<F>,
 }
+
+impl<I, F> Unpin for Join<I, F> {}
 
 impl<I, F> Future for Join<I, F>
 where
     I: Iterator<Item = F>,
-    F: Future<Output = Result<()>>,
+    F: Future<Output = Result<()>> + Unpin,
 {
     type Output = Result<()>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let mut this = self.project();
-        advance(this.first.as_mut(), cx)?;
-        advance(this.second.as_mut(), cx)?;
-        let mut at = 0;
-        while let Some(future) = this.others.get_mut(at) {
-            match future.as_mut().poll(cx)? {
-                Poll::Ready(()) => drop(this.others.remove(at)),
-                Poll::Pending => at += 1,
-            }
+        let Self { unbegun, have_all_begun, waiting } = self.get_mut();
+        if !waiting.is_empty() {
+            advance(waiting, cx)?;
         }
-        while let Some(unbegun) = this.unbegun {
-            let mut slots = [this.first.as_mut(), this.second.as_mut()].into_iter();
-            let free = slots.find(|slot| slot.is_none());
-            if free.is_none() && this.others.len() + 2 == WINDOW {
+        while !*have_all_begun && waiting.len() < WINDOW {
+            let Some(mut future) = unbegun.next() else {
+                *have_all_begun = true;
                 break;
-            }
-            match (unbegun.next(), free) {
-                (None, _) => *this.unbegun = None,
-                (Some(future), Some(mut slot)) => {
-                    slot.set(Some(future));
-                    advance(slot, cx)?;
-                }
-                (Some(future), None) => {
-                    let mut future = Box::pin(future);
-                    if future.as_mut().poll(cx)?.is_pending() {
-                        this.others.push(future);
-                    }
-                }
+            };
+            if Pin::new(&mut future).poll(cx)?.is_pending() {
+                waiting.push(future);
             }
         }
-        let is_done = this.first.is_none() && this.second.is_none() && this.others.is_empty();
-        if is_done { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if waiting.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 }
 
-/// Polls the future in `slot`, if any, and empties the slot when it is done.
-#[inline]
-fn advance<F>(mut slot: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Result<()>
+/// Polls each of `futures`, and removes those that are done.
+#[inline(never)]
+fn advance<F>(futures: &mut Vec<F>, cx: &mut Context<'_>) -> Result<()>
 where
-    F: Future<Output = Result<()>>,
+    F: Future<Output = Result<()>> + Unpin,
 {
-    if let Some(future) = slot.as_mut().as_pin_mut()
-        && let Poll::Ready(outcome) = future.poll(cx)
-    {
-        slot.set(None);
-        return outcome;
+    let mut at = 0;
+    while let Some(future) = futures.get_mut(at) {
+        match Pin::new(future).poll(cx)? {
+            Poll::Ready(()) => drop(futures.remove(at)),
+            Poll::Pending => at += 1,
+        }
     }
     Ok(())
 }

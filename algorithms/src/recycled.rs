@@ -160,7 +160,12 @@ mod tests {
         struct Aligned(#[expect(dead_code)] u8);
         for _ in 0..2 {
             assert!(holding(Aligned(1)).future.unwrap().addr().get().is_multiple_of(256));
-            for future in [holding(()), holding(1_u8), holding([1_usize; SIZES]), Recycled::new(|| poll_fn(|_| Poll::Ready(Ok(()))))] {
+            for future in [
+                holding(()),
+                holding(1_u8),
+                holding([1_usize; SIZES]),
+                Recycled::new(|| poll_fn(|_| Poll::Ready(Ok(())))),
+            ] {
                 future.now_or_never().unwrap().unwrap();
             }
         }

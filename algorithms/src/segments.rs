@@ -71,7 +71,7 @@ async fn staggered<F: Future<Output = Result<()>> + Send>(
 ) -> Result<()> {
     let ended = &ctx.counter();
     let triggered = move |(stage, count): (F, usize)| {
-        stage.after(ended, count.saturating_sub(DEPTH)).counted(ended)
+        Box::pin(stage.after(ended, count.saturating_sub(DEPTH)).counted(ended))
     };
     join(stages.zip(1..).map(triggered)).await
 }

@@ -53,12 +53,13 @@ pub(crate) fn check_length(
     expected: usize,
     reason: &str,
 ) -> Result<()> {
-    if length == expected {
-        return Ok(());
+    #[cold]
+    fn wrong(kind: CallKind, name: &str, length: usize, expected: usize, reason: &str) -> Error {
+        Error::invalid(format!(
+            "{kind}: `{name}` has {length} elements: expected {expected}, {reason}"
+        ))
     }
-    Err(Error::invalid(format!(
-        "{kind}: `{name}` has {length} elements: expected {expected}, {reason}"
-    )))
+    if length == expected { Ok(()) } else { Err(wrong(kind, name, length, expected, reason)) }
 }
 
 /// Checks that the argument `all` has as many elements for each rank as `mine` has.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allhands_algorithms::{Chain, Barrier, Call, CallKind, Name, Signature, Stage, Team};
+use allhands_algorithms::{Barrier, Call, CallKind, Chain, Name, Signature, Stage, Team};
 use allhands_transports::{ContextId, Group, Scope};
 use scopeguard::ScopeGuard;
 

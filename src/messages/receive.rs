@@ -25,7 +25,7 @@ impl Communicator {
                 errand.check::<T>(&envelope, count)?;
                 if errand.receive(&envelope, peer, output.bytes()).await? {
                     errand.call.end(None);
-return output.commit();
+                    return output.commit();
                 }
             }
         }
@@ -49,7 +49,7 @@ return output.commit();
                 let mut arrivals = Arrivals::new(CallKind::Recv, count, Vec::new())?;
                 if errand.receive(&envelope, sender, arrivals.bytes()).await? {
                     errand.call.end(None);
-return Ok((sender, arrivals.commit()?));
+                    return Ok((sender, arrivals.commit()?));
                 }
             }
         }

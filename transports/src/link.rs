@@ -179,7 +179,11 @@ pub trait Link: Send {
 }
 
 #[inline(always)]
-pub(crate) fn send_and_flush(link: &mut (impl Link + ?Sized), header: &Header, payload: &[u8]) -> Sent {
+pub(crate) fn send_and_flush(
+    link: &mut (impl Link + ?Sized),
+    header: &Header,
+    payload: &[u8],
+) -> Sent {
     if !link.send(header, payload) {
         Sent::Refused
     } else if link.flush() {

@@ -11,5 +11,5 @@ pub async fn direct(ctx: Context<'_>, call: Allgather<'_>) -> Result<()> {
     };
     let sends = join(backward(rank, size).map(move |peer| ctx.send(peer, mine)));
     let receives = join(others.map(move |(peer, block)| ctx.recv(peer, block)));
-    both(both(sends, receives), placing).await
+    both(both(sends, placing), receives).await
 }

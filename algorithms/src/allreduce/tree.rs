@@ -37,5 +37,5 @@ pub async fn tree(ctx: Context<'_>, Allreduce { data, reducer }: Allreduce<'_>) 
     let over = report.after(done, children).counted(done);
     let deepest_first = tree.children_deepest_first().filter(is_below);
     let down = deepest_first.map(move |child| tell(child).after(done, children + 1));
-    both(both(join(up), over), join(down)).await
+    both(both(join(up.map(Box::pin)), over), join(down.map(Box::pin))).await
 }

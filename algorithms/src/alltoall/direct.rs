@@ -9,5 +9,5 @@ pub async fn direct(ctx: Context<'_>, call: Alltoall<'_>) -> Result<()> {
     let (own, others) = incoming_blocks.split(incoming, rank, size);
     let sends = join(backward(rank, size).map(move |peer| ctx.send(peer, block_for(peer))));
     let receives = join(others.map(move |(peer, block)| ctx.recv(peer, block)));
-    both(both(sends, receives), ctx.copy(block_for(rank), own)).await
+    both(both(sends, ctx.copy(block_for(rank), own)), receives).await
 }

@@ -33,7 +33,7 @@ where
 {
     type Output = Result<()>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let this = self.project();
         this.done.0 = this.done.0 || this.first.poll(cx)?.is_ready();

@@ -86,7 +86,9 @@ impl Context<'_> {
         mut visit: impl FnMut(usize, &[u8]),
     ) -> impl Future<Output = Result<()>> {
         let mut elements = Elements::default();
-        self.recv_with(peer, length, move |at, piece| elements.feed(reducer, length, (at, piece), &mut visit))
+        self.recv_with(peer, length, move |at, piece| {
+            elements.feed(reducer, length, (at, piece), &mut visit)
+        })
     }
 
     /// Receives as many bytes as `data` has, and reduces them into it as the `theirs` operand.

@@ -116,7 +116,8 @@ impl<'a> Context<'a> {
         let (mut receiving, up_to) = (self.receiving(peer, data.len()), data.len());
         receiving.end.land_in(data);
         poll_fn(move |cx| {
-            let visit = &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
+            let visit =
+                &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
             receiving.poll_receive(cx.waker(), Sink { visit, up_to, answers: false })
         })
     }

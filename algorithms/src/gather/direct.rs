@@ -8,5 +8,5 @@ pub async fn direct(ctx: Context<'_>, call: Gather<'_>) -> Result<()> {
     }
     let (own, others) = blocks.split(all, root, ctx.size());
     let receives = join(others.map(move |(peer, block)| ctx.recv(peer, block)));
-    both(receives, ctx.copy(mine, own)).await
+    both(ctx.copy(mine, own), receives).await
 }

@@ -151,7 +151,7 @@ impl Call {
 
 impl Endpoint {
     /// Gives a call the next place in an order, and makes it a holder of that.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(
         &mut self,
         order: OrderKey,

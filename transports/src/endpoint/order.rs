@@ -124,7 +124,7 @@ impl Orders {
                 unopened_since: None,
                 next: 0,
                 calls: Lineup::default(),
-holders: 0,
+                holders: 0,
                 history: Default::default(),
                 poison: None,
                 casualty: None,

@@ -89,7 +89,8 @@ impl Calls {
         self.entries.shrink_to_fit();
         // The lowest are used first from now on, so that the next attempt gets further.
         self.first_free = end;
-        for (at, call) in self.entries.iter_mut().enumerate().rev().filter(|(_, call)| !call.in_use) {
+        for (at, call) in self.entries.iter_mut().enumerate().rev().filter(|(_, call)| !call.in_use)
+        {
             call.next_free = std::mem::replace(&mut self.first_free, at);
         }
     }

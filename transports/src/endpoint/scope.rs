@@ -115,9 +115,12 @@ impl<X> Scope<X> {
     }
 
     /// Takes the next place in the order.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, tag: Tag, deadline: Option<Instant>) -> Ticket<X> {
-        self.ticket(|endpoint| endpoint.begin(self.key, tag, deadline))
+        self.ticket(
+            #[inline(always)]
+            |endpoint| endpoint.begin(self.key, tag, deadline),
+        )
     }
 
     /// Begins a call of this rank's alone. An `idle` one is never reported as stalled.
@@ -129,7 +132,10 @@ impl<X> Scope<X> {
     #[inline(always)]
     fn ticket(&self, begin: impl FnOnce(&mut Endpoint) -> CallKey) -> Ticket<X> {
         // In a forked child, every use of the key is refused.
-        let key = self.shared.enter().map_or(CallKey(usize::MAX), |mut locked| begin(&mut locked));
+        let key = match self.shared.enter() {
+            Ok(mut endpoint) => begin(&mut endpoint),
+            Err(_) => CallKey(usize::MAX),
+        };
         Ticket { hold: Hold(self.0.0), key }
     }
 }
@@ -190,7 +196,12 @@ impl<X> Ticket<X> {
     pub fn end(self) {
         let this = ManuallyDrop::new(self);
         // SAFETY: the ticket is consumed.
-        unsafe { this.hold.release(#[inline(always)] |endpoint| endpoint.finish(this.key)) }
+        unsafe {
+            this.hold.release(
+                #[inline(always)]
+                |endpoint| endpoint.finish(this.key),
+            )
+        }
     }
 
     /// Ends the call, which has failed. Peers are told the fault that failed a transfer, if one did

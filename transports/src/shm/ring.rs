@@ -303,7 +303,8 @@ impl Consumer {
         if !self.is_ready(ring) {
             return Ok(None);
         }
-        let mut words = self.at.cell(ring).header.each_ref().map(|word| word.load(Ordering::Relaxed));
+        let mut words =
+            self.at.cell(ring).header.each_ref().map(|word| word.load(Ordering::Relaxed));
         let (code, length) = ((words[5] >> 48) as u8, Header::length_in(words[5]));
         words[5] &= (1 << 48) - 1;
         let slot = code % SLOTS;

@@ -117,7 +117,7 @@ enum Work {
 }
 
 struct Call {
-        work: Work,
+    work: Work,
     data: Vec<u8>,
     sending: Sending,
     receiving: Receiving,
@@ -149,8 +149,12 @@ impl Call {
     fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
         let Self { work, data, sending, receiving, lent, .. } = self;
         match work {
-            Work::Send if !sending.as_mut().is_under_way() && operation.send_at_once(sending, data) => Poll::Ready(Ok(())),
-Work::Send => operation.poll_send(sending, data, None),
+            Work::Send
+                if !sending.as_mut().is_under_way() && operation.send_at_once(sending, data) =>
+            {
+                Poll::Ready(Ok(()))
+            }
+            Work::Send => operation.poll_send(sending, data, None),
             Work::Ask => operation.poll_ask(sending, data, None),
             Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
             Work::Post => operation.poll_posted(sending, None),
@@ -250,7 +254,10 @@ pub(crate) fn play(script: &[u8]) {
             }
             Action::Poll(pause) => {
                 let pause = pick(&[Pause::Yield, Pause::Follow, Pause::Sleep], pause);
-                calls = calls.into_iter().filter_map(|(ticket, call)| call.drive(ticket, pause)).collect();
+                calls = calls
+                    .into_iter()
+                    .filter_map(|(ticket, call)| call.drive(ticket, pause))
+                    .collect();
             }
             Action::Cancel(at) if usize::from(at) < calls.len() => {
                 Call::cancel(calls.remove(at.into()));

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use allhands::{Buffer, Communicator, Parts, bf16, blocking, op};
+use allhands::{Buffer, Collective, Communicator, Parts, bf16, blocking, op};
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Pod;
 
@@ -48,27 +48,27 @@ struct Data<T> {
     counts: Vec<usize>,
 }
 
-/// Makes the call on either kind of communicator, with `await` after it for the async one.
+/// Makes the call on either kind of communicator.
 macro_rules! call {
-    ($world:expr, $op:expr, $operator:expr, $data:expr, $root:expr $(, $wait:tt)?) => {{
+    ($world:expr, $op:expr, $operator:expr, $data:expr, $root:expr) => {{
         let Data { input, output, parts, counts } = $data;
         match $op {
-            Op::Barrier => $world.barrier()$(.$wait)??,
-            Op::Bcast => $world.bcast(input, $root)$(.$wait)??,
-            Op::Reduce => $world.reduce(input, $operator, $root)$(.$wait)??,
-            Op::Allreduce => $world.allreduce(input, $operator)$(.$wait)??,
-            Op::ReduceScatter => $world.reduce_scatter(input, output, $operator)$(.$wait)??,
-            Op::ReduceScatterv => $world.reduce_scatterv(input, output, counts, $operator)$(.$wait)??,
-            Op::Scan => $world.scan(input, $operator)$(.$wait)??,
-            Op::Exscan => $world.exscan(input, $operator)$(.$wait)??,
-            Op::Gather => $world.gather(input, output, $root)$(.$wait)??,
-            Op::Scatter => $world.scatter(input, output, $root)$(.$wait)??,
-            Op::Allgather => $world.allgather(input, output)$(.$wait)??,
-            Op::Alltoall => $world.alltoall(input, output)$(.$wait)??,
-            Op::Gatherv => $world.gatherv_into(input, parts, $root)$(.$wait)??,
-            Op::Scatterv => $world.scatterv_into(input, counts, output, $root)$(.$wait)??,
-            Op::Allgatherv => $world.allgatherv_into(input, parts)$(.$wait)??,
-            Op::Alltoallv => $world.alltoallv_into(input, counts, parts)$(.$wait)??,
+            Op::Barrier => $world.barrier(),
+            Op::Bcast => $world.bcast(input, $root),
+            Op::Reduce => $world.reduce(input, $operator, $root),
+            Op::Allreduce => $world.allreduce(input, $operator),
+            Op::ReduceScatter => $world.reduce_scatter(input, output, $operator),
+            Op::ReduceScatterv => $world.reduce_scatterv(input, output, counts, $operator),
+            Op::Scan => $world.scan(input, $operator),
+            Op::Exscan => $world.exscan(input, $operator),
+            Op::Gather => $world.gather(input, output, $root),
+            Op::Scatter => $world.scatter(input, output, $root),
+            Op::Allgather => $world.allgather(input, output),
+            Op::Alltoall => $world.alltoall(input, output),
+            Op::Gatherv => $world.gatherv_into(input, parts, $root),
+            Op::Scatterv => $world.scatterv_into(input, counts, output, $root),
+            Op::Allgatherv => $world.allgatherv_into(input, parts),
+            Op::Alltoallv => $world.alltoallv_into(input, counts, parts),
         }
     }};
 }
@@ -77,7 +77,7 @@ pub(super) struct Case<T, O> {
     pub(super) world: Communicator,
     blocking: blocking::Communicator,
     op: Op,
-    interface: Interface,
+    pub(super) interface: Interface,
     operator: O,
     data: Data<T>,
     /// The input of an `iallgather`, which does not give it back.
@@ -162,22 +162,18 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
         input.fill(T::of(Self::value(rank, call)));
     }
 
-    #[inline]
-    pub(super) async fn call(&mut self, root: usize) -> allhands::Result<()> {
-        match self.interface {
-            Interface::Async => {
-                call!(self.world, self.op, self.operator.clone(), &mut self.data, root, await)
-            }
-            Interface::Blocking => {
-                call!(self.blocking, self.op, self.operator.clone(), &mut self.data, root)
-            }
-            Interface::Request | Interface::Buffer => self.request(root).await?,
-        }
-        Ok(())
+    #[inline(always)]
+    pub(super) fn call(&mut self, root: usize) -> Collective<'_> {
+        call!(self.world, self.op, self.operator.clone(), &mut self.data, root)
+    }
+
+    #[inline(always)]
+    pub(super) fn call_blocking(&mut self, root: usize) -> allhands::Result<()> {
+        call!(self.blocking, self.op, self.operator.clone(), &mut self.data, root)
     }
 
     #[inline]
-    async fn request(&mut self, root: usize) -> allhands::Result<()> {
+    pub(super) async fn request(&mut self, root: usize) -> allhands::Result<()> {
         let (op, operator) = (self.op, self.operator.clone());
         let Self { world, data, buffer, lent, .. } = self;
         match (op, buffer.take(), lent.clone()) {
@@ -195,7 +191,7 @@ impl<T: Number, O: Operator<T>> Case<T, O> {
             _ => {
                 let mut own = take(data);
                 let request = world.spawn(|comm| async move {
-                    call!(comm, op, operator, &mut own, root, await);
+                    call!(comm, op, operator, &mut own, root).await?;
                     Ok(own)
                 });
                 *data = request.await?;

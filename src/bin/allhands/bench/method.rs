@@ -80,7 +80,11 @@ async fn sample<T: Number, O: Operator<T>>(case: &mut Case<T, O>, calls: usize) 
             world.barrier().await?;
             start = Instant::now();
         }
-        case.call(root).await?;
+        match case.interface {
+            Interface::Async => case.call(root).await?,
+            Interface::Blocking => case.call_blocking(root)?,
+            Interface::Request | Interface::Buffer => case.request(root).await?,
+        }
         if is_large {
             spent += start.elapsed();
         }
