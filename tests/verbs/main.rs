@@ -4,6 +4,7 @@
 mod buffers;
 mod failures;
 mod fallback;
+mod info;
 mod ports;
 #[path = "../support/mod.rs"]
 mod support;
