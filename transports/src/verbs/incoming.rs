@@ -42,7 +42,7 @@ impl Incoming {
     }
 
     /// The oldest frame's envelope, and where its payload is, after `has_frame` has returned `true`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn oldest(&mut self, share: &mut Share) -> io::Result<(Envelope, Range<usize>)> {
         let start = self.position;
         let envelope = match self.oldest {

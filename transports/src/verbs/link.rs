@@ -21,6 +21,8 @@ use crate::{Frame, Header, Kind, Landing, Limits, Link, LinkKind, Region};
 
 /// Receives are posted again in chains of this many.
 const RECEIVE_BATCH: usize = 16;
+/// Enough polls of an empty completion queue for a small frame to cross one switch.
+const BRIEF_POLLS: u32 = 128;
 
 /// News never finds the receiver unready. Credit bounds the news of frames, and news that only
 /// returns credit either returns a large part of the ring or ends the one retirement.
@@ -191,7 +193,7 @@ impl VerbsLink {
         self.post();
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(&mut self) {
         if self.outgoing.is_holding_back() && self.failure.is_none() {
             let posted = self.outgoing.post(&mut self.wire.queue, self.incoming.take_credit());
@@ -206,7 +208,7 @@ impl VerbsLink {
     }
 
     /// The oldest frame for the protocol. Those for the link itself are handled on the way.
-    #[inline]
+    #[inline(always)]
     fn oldest(&mut self) -> io::Result<Option<(Envelope, Range<usize>)>> {
         while self.incoming.has_frame() {
             let (envelope, place) = self.incoming.oldest(&mut self.wire.share)?;
@@ -326,6 +328,15 @@ impl Link for VerbsLink {
             self.incoming.advance();
         }
         is_sent
+    }
+
+    fn await_briefly(&mut self) {
+        for _ in 0..BRIEF_POLLS {
+            if self.incoming.has_frame() || self.failure.is_some() {
+                return;
+            }
+            self.poll();
+        }
     }
 
     fn advance(&mut self) {

@@ -88,7 +88,7 @@ impl Outgoing {
     }
 
     /// Stages a frame that there is room for. It joins the last write if it lies right behind it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, share: &mut Share, envelope: &Envelope, body: Body<'_>) {
         let (copied, gathered) = match body {
             Body::Copied(bytes) => (bytes, Span::default()),
@@ -96,16 +96,16 @@ impl Outgoing {
         };
         let (start, own_bytes, frame) =
             (self.position, envelope.own_bytes(), envelope.frame_bytes());
-        let place = start..start + own_bytes + copied.len();
-        let (front, back) = share.bytes(Half::Staging, place.clone()).split_at_mut(own_bytes);
-        front.copy_from_slice(&envelope.encode()[..own_bytes]);
-        back.copy_from_slice(copied);
+        // Every frame has room for the longest envelope, and a copy of fixed length needs no call.
+        let room = share.bytes(Half::Staging, start..start + extent(frame));
+        room[..Envelope::MAX_BYTES].copy_from_slice(&envelope.encode());
+        room[own_bytes..][..copied.len()].copy_from_slice(copied);
         match body {
             Body::Copied(bytes) => counters::add(Counter::Staged, bytes.len()),
             Body::Gathered(span) => counters::add(Counter::Gathered, span.length),
         }
 
-        let staged = share.span(Half::Staging, place);
+        let staged = share.span(Half::Staging, start..start + own_bytes + copied.len());
         match self.chain.last_mut().filter(|_| self.may_join) {
             Some(Write { sources: [first, second], .. }) => {
                 first.join(staged);
@@ -161,7 +161,7 @@ impl Outgoing {
     }
 
     /// Posts what was held back. Only the last write carries news, since writes arrive in order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(&mut self, queue: &mut QueuePair, credit: usize) -> io::Result<()> {
         let last = self.last_signalled();
         let is_due = self.taken.cost - last.cost >= self.ring.report_interval() as u64
@@ -179,7 +179,7 @@ impl Outgoing {
         Ok(self.completed == self.taken)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_chain(
         &mut self,
         queue: &mut QueuePair,

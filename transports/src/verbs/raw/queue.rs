@@ -212,12 +212,17 @@ impl QueuePair {
     ///
     /// # Safety
     /// Every source must stay registered until its write has arrived or the pair is dropped.
-    #[inline]
+    #[inline(always)]
     pub(in crate::verbs) unsafe fn post(&mut self, writes: &[Write]) -> io::Result<()> {
-        self.chain.clear();
-        self.chain.extend(writes.iter().map(|write| request(write, self.max_inline)));
+        let chain = if let [write] = writes {
+            &mut [request(write, self.max_inline)][..]
+        } else {
+            self.chain.clear();
+            self.chain.extend(writes.iter().map(|write| request(write, self.max_inline)));
+            &mut self.chain
+        };
         let mut first = null_mut();
-        for (request, sources) in self.chain.iter_mut().rev() {
+        for (request, sources) in chain.iter_mut().rev() {
             (request.sg_list, request.next) = (sources.as_mut_ptr(), first);
             first = request;
         }
@@ -228,7 +233,7 @@ impl QueuePair {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn request(write: &Write, max_inline: usize) -> (sys::ibv_send_wr, [sys::ibv_sge; 2]) {
     let [first, second] = write.sources;
     let mut request = sys::ibv_send_wr {
