@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use bytes::BytesMut;
+use smallvec::SmallVec;
 
 use super::Endpoint;
+use super::kept::Kept;
 use super::order::{Order, OrderKey};
 use super::peer::FRAME_OVERHEAD;
 use super::stall::Stall;
@@ -21,7 +22,7 @@ pub(super) struct CallKey(pub(super) usize);
 pub(super) struct Arrival {
     pub(super) from: Rank,
     pub(super) header: Header,
-    pub(super) payload: BytesMut,
+    pub(super) payload: Kept,
 }
 
 /// One direction between a call and a peer. Transfers on one route take turns.
@@ -80,7 +81,7 @@ pub(super) struct Call {
     /// The memory of the buffers that the call owns, which links may use in place.
     pub(super) regions: Vec<Arc<Region>>,
     pub(super) inbox: VecDeque<Arrival>,
-    pub(super) waits: Vec<Wait>,
+    pub(super) waits: SmallVec<[Wait; 4]>,
     pub(super) tickets: u32,
 
     pub(super) rest: Rest,
@@ -88,7 +89,9 @@ pub(super) struct Call {
     pub(super) stirred: bool,
     /// The call has moved data since the engine's last review.
     pub(super) moved: bool,
-    pub(super) wakers: Vec<Waker>,
+    /// When a review first found that it had not.
+    pub(super) still_since: Option<Instant>,
+    pub(super) wakers: SmallVec<[Waker; 1]>,
     pub(super) trouble: Option<Box<Trouble>>,
 }
 
@@ -210,7 +213,7 @@ impl Endpoint {
     pub(super) fn fail(&mut self, key: CallKey, fault: Fault) {
         let call = &mut self.calls[key.0];
         call.trouble().fatal.get_or_insert(fault);
-        self.woken.append(&mut call.wakers);
+        self.woken.extend(call.wakers.drain(..));
         self.stir(key);
     }
 

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use bytes::BytesMut;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::call::{Arrival, CallKey};
+use super::kept::Kept;
 use super::order::{Closure, Standing};
 use super::peer::FRAME_OVERHEAD;
 use super::{Endpoint, MAX_SET_ASIDE};
@@ -63,7 +63,7 @@ impl Endpoint {
                 self.stir(owner);
                 return true;
             }
-            let payload = BytesMut::from(&*frame.payload);
+            let payload = Kept::from(&*frame.payload);
             link.advance();
             if let Err(error) = self.dispatch(Arrival { from, header, payload }) {
                 self.lose(from, &error);

@@ -6,6 +6,7 @@
 mod at_once;
 mod call;
 mod dispatch;
+mod kept;
 mod lineup;
 mod lock;
 mod mail;

@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
+use super::kept::Kept;
 use super::peer::Receipt;
 use crate::{Header, Landing, Link, Region};
 
@@ -15,7 +14,7 @@ pub(super) struct Parcel {
 }
 
 pub(super) enum Payload {
-    Copied(Bytes),
+    Copied(Kept),
     /// Left in a region that the link has adopted.
     Lent(Loan),
 }

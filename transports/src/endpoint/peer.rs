@@ -6,8 +6,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use super::call::CallKey;
 use super::parcel::{Loan, Parcel, Payload};
 use crate::frame::violation;
@@ -205,7 +203,7 @@ impl Peer {
     #[cold]
     fn keep(&mut self, header: &Header, payload: &[u8]) {
         if self.loss.is_none() {
-            let payload = Payload::Copied(Bytes::copy_from_slice(payload));
+            let payload = Payload::Copied(payload.into());
             self.outbox.push_back(Parcel { receipt: self.posted, header: *header, payload });
         }
     }

@@ -22,7 +22,6 @@ const REVIEW_QUESTIONS: usize = 128;
 const CROWDED_QUESTIONS: usize = 8;
 
 pub(super) struct Stall {
-    since: Instant,
     next_question: Instant,
     warned: bool,
     /// When a review last found the call with nothing to do.
@@ -33,10 +32,9 @@ pub(super) struct Stall {
 }
 
 impl Stall {
-    fn new(now: Instant) -> Self {
+    fn new(since: Instant, now: Instant) -> Self {
         Self {
-            since: now,
-            next_question: now + FIRST_QUESTION,
+            next_question: since + FIRST_QUESTION,
             warned: false,
             last_idle: now,
             is_neglected: false,
@@ -161,15 +159,23 @@ impl Endpoint {
         let (patience, call) = (self.patience, &mut self.calls[key.0]);
         if std::mem::take(&mut call.moved) {
             call.trouble.iter_mut().for_each(|trouble| trouble.stall = None);
+            call.still_since = None;
         }
         let (deadline, can_stall) =
             (call.deadline, call.role != Role::Idle && !call.waits.is_empty());
         if !can_stall && deadline.is_none() {
             return;
         }
-        let is_stirred = call.stirred;
-        let stall = call.trouble().stall.get_or_insert_with(|| Stall::new(now));
-        let (since, waited) = (stall.since, now - stall.since);
+        let (is_stirred, since) = (call.stirred, *call.still_since.get_or_insert(now));
+        let (waited, limit) = (now - since, deadline.or(since.checked_add(patience.timeout)));
+        review.note(limit);
+        let is_overdue = limit.is_some_and(|limit| now >= limit);
+        // Most calls go on soon, or are only queued in a crowd. They need no record of a stall.
+        let may_ask = review.questions_left > 0 && waited >= FIRST_QUESTION;
+        if !may_ask && call.trouble.is_none() && waited < patience.warning && !is_overdue {
+            return review.note(Some(since + FIRST_QUESTION));
+        }
+        let stall = call.trouble().stall.get_or_insert_with(|| Stall::new(since, now));
         let grace = (waited / 4).min(ROLL_CALL_AFTER);
         if !is_stirred {
             stall.last_idle = now;
@@ -186,9 +192,7 @@ impl Endpoint {
         }
         review.note(Some(stall.next_question));
 
-        let limit = deadline.or(since.checked_add(patience.timeout));
-        review.note(limit);
-        if limit.is_some_and(|limit| now >= limit) {
+        if is_overdue {
             self.fail(key, Fault::Timeout { late: self.suspects(key), waited });
         } else if warn {
             let (tag, late) = (self.calls[key.0].tag, self.suspects(key));

@@ -117,7 +117,7 @@ impl Endpoint {
         let call = &mut self.calls[key.0];
         call.stirred = true;
         if !matches!(call.rest, Rest::Running | Rest::Woken) {
-            self.woken.append(&mut call.wakers);
+            self.woken.extend(call.wakers.drain(..));
             self.set_rest(key, Rest::Woken);
         }
     }
@@ -179,7 +179,7 @@ impl Endpoint {
         let call = &mut self.calls[key.0];
         if std::mem::take(&mut call.stirred) {
             if !call.wakers.is_empty() {
-                self.woken.append(&mut call.wakers);
+                self.woken.extend(call.wakers.drain(..));
             }
             Sweep::Again
         } else if self.waiting.watcher.is_some() {

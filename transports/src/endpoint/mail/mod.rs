@@ -87,7 +87,11 @@ impl Endpoint {
         let (from, address, tag) = (arrival.from, arrival.header.call, arrival.header.tag);
         if arrival.header.kind == Kind::Letter {
             self.peers.get(from).traffic.received += arrival.payload.len() as u64;
-            self.file(from, address, Letter { tag, contents: Contents::Whole(arrival.payload) });
+            self.file(
+                from,
+                address,
+                Letter { tag, contents: Contents::Whole(arrival.payload.into()) },
+            );
             return Ok(());
         }
         self.settle(&arrival);
