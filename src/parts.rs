@@ -43,7 +43,14 @@ impl<T> Parts<T> {
     /// Removes all parts, and gives up their memory.
     #[inline]
     pub(crate) fn take_spare(&mut self) -> Vec<T> {
-        std::mem::take(self).data
+        self.clear();
+        std::mem::take(&mut self.data)
+    }
+
+    /// Leaves no parts, but keeps the memory.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.offsets.truncate(1);
     }
 
     #[inline]

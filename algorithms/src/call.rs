@@ -206,11 +206,9 @@ impl Call<'_> {
             }
         };
         Shape {
-            crowded: ctx.team().is_crowded(),
             commutative: reducer.is_none_or(Reducer::is_commutative),
             even: blocks.is_none_or(|blocks| matches!(blocks, Blocks::Even(_))),
-            whole: ctx.is_whole(),
-            ..Shape::new(kind, bytes, ranks, ctx.team().link())
+            ..ctx.shape(kind, bytes)
         }
     }
 }

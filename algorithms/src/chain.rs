@@ -44,20 +44,34 @@ impl Chain {
 
     /// Programs repeat a few shapes, so most calls need not ask the modules.
     #[inline(always)]
-    pub(crate) fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
-        let shape = call.shape(ctx);
-        let index = self.choice(key(&shape)).load(Relaxed) ^ key(&shape);
-        match ALGORITHMS.get(index as usize) {
-            Some(algorithm) if shape.whole && !is_traced() => algorithm.run(ctx, call),
-            _ => {
-                Next(&self.stages).run_and(ctx, call, |shape, chosen| self.remember(shape, chosen))
-            }
-        }
+    fn recall(&self, shape: &Shape) -> Option<&'static Algorithm> {
+        let index = self.choice(key(shape)).load(Relaxed) ^ key(shape);
+        ALGORITHMS.get(index as usize).filter(|_| shape.whole && !is_traced())
     }
 
     fn remember(&self, shape: &Shape, algorithm: &Algorithm) {
         if shape.whole {
             self.choice(key(shape)).store(key(shape) | u64::from(algorithm.index()), Relaxed);
+        }
+    }
+
+    /// The built-in algorithm that would serve `shape`, unless a module would do so itself.
+    #[inline(always)]
+    pub(crate) fn algorithm_for(&self, shape: &Shape) -> Option<&'static Algorithm> {
+        self.recall(shape).or_else(|| match Next(&self.stages).select(shape)? {
+            (_, Plan::Algorithm(algorithm), _) => {
+                self.remember(shape, algorithm);
+                Some(algorithm)
+            }
+            _ => None,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn run<'a>(&'a self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
+        match self.recall(&call.shape(ctx)) {
+            Some(algorithm) => algorithm.run(ctx, call),
+            None => Next(&self.stages).run_and(ctx, call, |shape, new| self.remember(shape, new)),
         }
     }
 }
@@ -75,6 +89,15 @@ impl<'a> Next<'a> {
         })
     }
 
+    /// As `plan`, for a call that is being made.
+    fn select(self, shape: &Shape) -> Option<(&'a Stage, Plan, Self)> {
+        self.plan(shape).inspect(|&(stage, plan, _)| {
+            if is_traced() {
+                trace(shape, stage, plan);
+            }
+        })
+    }
+
     /// Runs `call` by the first module that will serve it.
     pub fn run(self, ctx: Context<'a>, call: Call<'a>) -> Recycled<'a> {
         self.run_and(ctx, call, |_, _| ())
@@ -89,13 +112,10 @@ impl<'a> Next<'a> {
         note: impl FnOnce(&Shape, &Algorithm),
     ) -> Recycled<'a> {
         let shape = call.shape(ctx);
-        let Some((stage, plan, next)) = self.plan(&shape) else {
+        let Some((stage, plan, next)) = self.select(&shape) else {
             let unserved = Error::invalid(format!("no component serves {}", shape.kind));
             return Recycled::new(|| future::err(unserved));
         };
-        if is_traced() {
-            trace(&shape, stage, plan);
-        }
         match plan {
             Plan::Algorithm(algorithm) => {
                 note(&shape, algorithm);

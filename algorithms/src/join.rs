@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use crate::Result;
 
 /// The most futures that one [`join`] has under way.
-const WINDOW: usize = 16;
+pub const JOIN_WINDOW: usize = 16;
 
 /// Runs `futures` to their ends or to the first error. They begin in order, up to 16 at a time.
 /// Primitives are `Unpin`, and `Box::pin` makes any other future so.
@@ -42,7 +42,7 @@ where
         if !waiting.is_empty() {
             advance(waiting, cx)?;
         }
-        while !*have_all_begun && waiting.len() < WINDOW {
+        while !*have_all_begun && waiting.len() < JOIN_WINDOW {
             let Some(mut future) = unbegun.next() else {
                 *have_all_begun = true;
                 break;

@@ -41,7 +41,7 @@ pub use element::{Element, writable_bytes};
 pub use error::{Error, Ranks, Result};
 pub use half::{bf16, f16};
 pub use hier::Hier;
-pub use join::join;
+pub use join::{JOIN_WINDOW, join};
 pub use module::{Component, Module, Offer, Plan};
 pub use num_complex::Complex;
 pub use recycled::Recycled;

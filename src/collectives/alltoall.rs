@@ -3,6 +3,7 @@
 use allhands_algorithms::{Alltoall, Blocks, Call, CallKind, Context, Signature};
 
 use super::layout::{divide, in_bytes, offsets_of};
+use super::probing::{can_probe, trade_parts};
 use super::{Announcement, Arrivals, Output, check_length};
 use crate::{Collective, Communicator, Element, Error, MixedParts, Parts, Result};
 
@@ -69,7 +70,8 @@ impl Communicator {
         let call = self.begin(Signature::new(kind).of::<T>());
         Collective::new(call.run(async move |ctx| {
             let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
-            alltoallv(ctx, kind, outgoing, &offsets, Vec::new()).await
+            let mut incoming = Parts::default();
+            alltoallv(ctx, kind, outgoing, &offsets, &mut incoming).await.map(|()| incoming)
         }))
     }
 
@@ -84,8 +86,7 @@ impl Communicator {
         let kind = CallKind::Alltoallv;
         Collective::new(self.begin(Signature::new(kind).of::<T>()).run(async move |ctx| {
             let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
-            *incoming = alltoallv(ctx, kind, outgoing, &offsets, incoming.take_spare()).await?;
-            Ok(())
+            alltoallv(ctx, kind, outgoing, &offsets, incoming).await
         }))
     }
 
@@ -122,9 +123,9 @@ impl Communicator {
                     "{kind}: `outgoing` has {parts} parts: expected {size}, one for each rank"
                 )));
             }
-            alltoallv(ctx, kind, words.as_slice(), words.offsets(), Vec::new())
-                .await
-                .map(MixedParts)
+            let mut incoming = Parts::default();
+            alltoallv(ctx, kind, words.as_slice(), words.offsets(), &mut incoming).await?;
+            Ok(MixedParts(incoming))
         }))
     }
 }
@@ -148,18 +149,23 @@ async fn alltoall<T: Element>(
     incoming.commit()
 }
 
+#[inline]
 async fn alltoallv<T: Element>(
     ctx: Context<'_>,
     kind: CallKind,
     outgoing: &[T],
     outgoing_offsets: &[usize],
-    spare: Vec<T>,
-) -> Result<Parts<T>> {
+    parts: &mut Parts<T>,
+) -> Result<()> {
+    if can_probe::<T>(ctx, CallKind::Alltoall) {
+        let part_for = |rank| &outgoing[Blocks::Offsets(outgoing_offsets).of(rank)];
+        return trade_parts(ctx, kind, part_for, parts).await;
+    }
     let announcements = Announcement::of_each(outgoing, outgoing_offsets);
     let mut announced = announcements.clone();
     alltoall(ctx, &announcements, &mut announced, 1).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], spare)?;
+    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], parts.take_spare())?;
     // Each rank has heard from every other, so all agree on whether everything was enclosed.
     if !Announcement::unpack::<T>(&announced, incoming.bytes()) {
         let call = Alltoall {
@@ -170,5 +176,6 @@ async fn alltoallv<T: Element>(
         };
         ctx.run(Call::Alltoall(call)).await?;
     }
-    Ok(Parts::new(incoming.commit()?, offsets))
+    *parts = Parts::new(incoming.commit()?, offsets);
+    Ok(())
 }

@@ -1,9 +1,10 @@
 //! Collectives that bring the ranks' blocks together.
 
 use allhands_algorithms::{Allgather, Blocks, Call, CallKind, Context, Gather, Signature};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::layout::{in_bytes, offsets_of};
+use super::probing::{can_probe, gather_parts, trade_parts};
 use super::{Announcement, Announcements, Arrivals, Output, check_all, check_room};
 use crate::{Collective, Communicator, Element, Parts, Result};
 
@@ -47,7 +48,10 @@ impl Communicator {
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     pub fn allgatherv<'a, T: Element>(&self, mine: &'a [T]) -> Collective<'a, Parts<T>> {
         let call = self.begin(Signature::new(CallKind::Allgatherv).of::<T>());
-        Collective::new(call.run(async move |ctx| allgatherv(ctx, mine, Vec::new()).await))
+        Collective::new(call.run(async move |ctx| {
+            let mut all = Parts::default();
+            allgatherv(ctx, mine, &mut all).await.map(|()| all)
+        }))
     }
 
     /// As [`allgatherv`](Self::allgatherv), but into `all`, whose memory is used again. In a loop
@@ -68,10 +72,7 @@ impl Communicator {
         all: &'a mut Parts<T>,
     ) -> Collective<'a> {
         let call = self.begin(Signature::new(CallKind::Allgatherv).of::<T>());
-        Collective::new(call.run(async move |ctx| {
-            *all = allgatherv(ctx, mine, all.take_spare()).await?;
-            Ok(())
-        }))
+        Collective::new(call.run(async move |ctx| allgatherv(ctx, mine, all).await))
     }
 
     /// Fills `root`'s `all` with every rank's `mine`, in rank order. Other ranks' `all` is not
@@ -123,7 +124,10 @@ impl Communicator {
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     pub fn gatherv<'a, T: Element>(&self, mine: &'a [T], root: usize) -> Collective<'a, Parts<T>> {
         let call = self.begin(Signature::new(CallKind::Gatherv).of::<T>().root(root));
-        Collective::new(call.run(async move |ctx| gatherv(ctx, mine, root, Vec::new()).await))
+        Collective::new(call.run(async move |ctx| {
+            let mut all = Parts::default();
+            gatherv(ctx, mine, &mut all, root).await.map(|()| all)
+        }))
     }
 
     /// As [`gatherv`](Self::gatherv), but into `all`, whose memory is used again. In a loop
@@ -135,10 +139,7 @@ impl Communicator {
         root: usize,
     ) -> Collective<'a> {
         let call = self.begin(Signature::new(CallKind::Gatherv).of::<T>().root(root));
-        Collective::new(call.run(async move |ctx| {
-            *all = gatherv(ctx, mine, root, all.take_spare()).await?;
-            Ok(())
-        }))
+        Collective::new(call.run(async move |ctx| gatherv(ctx, mine, all, root).await))
     }
 }
 
@@ -160,14 +161,19 @@ pub(crate) async fn allgather<T: Element>(
     all.commit()
 }
 
-async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T], spare: Vec<T>) -> Result<Parts<T>> {
+#[inline]
+async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T], parts: &mut Parts<T>) -> Result<()> {
+    if can_probe::<T>(ctx, CallKind::Allgather) {
+        return trade_parts(ctx, CallKind::Allgatherv, |_| mine, parts).await;
+    }
     let announced = announce_to_all(ctx, mine).await?;
     let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], spare)?;
+    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], parts.take_spare())?;
     if !Announcement::unpack::<T>(&announced, all.bytes()) {
         allgather_parts(ctx, mine, all.bytes(), &offsets).await?;
     }
-    Ok(Parts::new(all.commit()?, offsets))
+    *parts = Parts::new(all.commit()?, offsets);
+    Ok(())
 }
 
 /// An `allgatherv` into the first elements of `target`. Returns how many they are.
@@ -227,24 +233,28 @@ async fn gather<T: Element>(
     all.commit()
 }
 
-/// Senders do not wait between their length and their part, so the two cost one trip.
+#[inline]
 async fn gatherv<T: Element>(
     ctx: Context<'_>,
     mine: &[T],
+    parts: &mut Parts<T>,
     root: usize,
-    spare: Vec<T>,
-) -> Result<Parts<T>> {
-    let parts = if ctx.rank() == root { ctx.size() } else { 0 };
-    let mut counts: SmallVec<[usize; 8]> = smallvec![0; parts];
+) -> Result<()> {
+    ctx.check_rank("root", root)?;
+    let is_root = ctx.rank() == root;
+    if can_probe::<T>(ctx, CallKind::Gather) {
+        if is_root {
+            return gather_parts(ctx, CallKind::Gatherv, mine, parts).await;
+        }
+        parts.clear();
+        return ctx.send(root, mine).await;
+    }
+    let mut counts = vec![0; if is_root { ctx.size() } else { 0 }];
     gather(ctx, &[mine.len()], &mut counts, root).await?;
     let offsets = offsets_of(counts);
-    let byte_offsets = in_bytes::<T>(&offsets);
-    let (blocks, mine) = (Blocks::Offsets(&byte_offsets), bytemuck::cast_slice(mine));
-    if ctx.rank() != root {
-        ctx.run(Call::Gather(Gather { mine, all: &mut [], blocks, root })).await?;
-        return Ok(Parts::new(spare, offsets));
-    }
-    let mut all = Arrivals::new(CallKind::Gatherv, offsets[parts], spare)?;
+    let mut all = Arrivals::new(CallKind::Gatherv, offsets[offsets.len() - 1], parts.take_spare())?;
+    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(mine));
     ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
-    Ok(Parts::new(all.commit()?, offsets))
+    *parts = Parts::new(all.commit()?, offsets);
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod gathering;
 mod layout;
 mod nonblocking;
 mod output;
+mod probing;
 mod reduce_scatter;
 mod reduction;
 mod scan;

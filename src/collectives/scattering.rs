@@ -1,10 +1,10 @@
 //! Collectives that deal one rank's blocks out.
 
 use allhands_algorithms::{Blocks, Call, CallKind, Context, Scatter, Signature};
-use bytemuck::Zeroable;
 
 use super::layout::{divide, in_bytes, offsets_of};
-use super::{Announcement, Arrivals, Output, check_all};
+use super::probing::{can_probe, count_from};
+use super::{Arrivals, Output, check_all};
 use crate::{Collective, Communicator, Element, Result};
 
 impl Communicator {
@@ -101,6 +101,7 @@ async fn scatter<T: Element>(
     mine.commit()
 }
 
+#[inline]
 async fn scatterv<T: Element>(
     ctx: Context<'_>,
     all: &[T],
@@ -108,18 +109,22 @@ async fn scatterv<T: Element>(
     root: usize,
     spare: Vec<T>,
 ) -> Result<Vec<T>> {
+    ctx.check_rank("root", root)?;
     let (all, offsets) = if ctx.rank() == root {
         (all, divide(ctx, CallKind::Scatterv, ("all", all), counts)?)
     } else {
         (&[][..], offsets_of([]))
     };
-    let announcements = Announcement::of_each(all, &offsets);
-    let mut announced = [Announcement::zeroed()];
-    scatter(ctx, &announcements, &mut announced, root).await?;
-    let mut mine = Arrivals::new(CallKind::Scatterv, announced[0].count(), spare)?;
-    if !Announcement::unpack::<T>(&announced, mine.bytes()) {
-        let (blocks, all) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(all));
-        ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
+    let mut count = [0];
+    if !can_probe::<T>(ctx, CallKind::Scatter) {
+        scatter(ctx, counts, &mut count, root).await?;
+    } else if ctx.rank() == root {
+        count[0] = counts[root];
+    } else {
+        count[0] = count_from::<T>(ctx, root).await?;
     }
+    let mut mine = Arrivals::new(CallKind::Scatterv, count[0], spare)?;
+    let (blocks, all) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(all));
+    ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
     mine.commit()
 }

@@ -12,7 +12,7 @@ pub use self::both::both;
 pub use self::reduce::Operand;
 pub use self::state::CallState;
 pub use self::trigger::{Counted, Counter, Trigger, Triggered};
-use crate::{Call, Error, Recycled, Result, Team};
+use crate::{Call, CallKind, Error, Recycled, Result, Shape, Team};
 
 /// One rank's part in one collective call.
 ///
@@ -87,6 +87,24 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn run(self, call: Call<'a>) -> Recycled<'a> {
         self.state.chain.run(self, call)
+    }
+
+    /// Whether a call of this `kind` with uneven blocks, whose lengths are not known yet, would be
+    /// served by its `direct` algorithm.
+    #[inline]
+    pub fn goes_direct(self, kind: CallKind) -> bool {
+        let shape = Shape { even: false, ..self.shape(kind, 0) };
+        self.state.chain.algorithm_for(&shape).is_some_and(|chosen| chosen.name == "direct")
+    }
+
+    /// The shape of a call here, with a commutative operator and even blocks.
+    #[inline(always)]
+    pub(crate) fn shape(self, kind: CallKind, bytes: usize) -> Shape {
+        Shape {
+            crowded: self.team().is_crowded(),
+            whole: self.is_whole(),
+            ..Shape::new(kind, bytes, self.size(), self.team().link())
+        }
     }
 
     /// Checks that `rank`, which the caller knows as its `role`, is one of the context's.

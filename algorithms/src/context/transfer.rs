@@ -122,6 +122,17 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// The length in bytes of the next message from `peer`, which is left for a receive.
+    #[inline]
+    pub fn probe(self, peer: usize) -> impl Future<Output = Result<usize>> {
+        let mut probe = self.receiving(peer, 0);
+        poll_fn(move |cx| {
+            probe
+                .poll(cx.waker(), |operation, end, branch| operation.poll_probe(end, branch))
+                .map_ok(|()| probe.end.length())
+        })
+    }
+
     /// Receives `length` bytes from `peer` and lends them to `visit`, straight from the link, as
     /// pieces in order with their offsets. Pieces are cut at multiples of 64 bytes.
     #[inline(always)]

@@ -45,10 +45,15 @@ impl Endpoint {
         peer.has_departed(receipt)
     }
 
-    /// The frame is usually a few dozen nanoseconds away, so a call that is alone waits that long.
+    /// A frame is usually a few dozen nanoseconds away, so a call that is alone waits that long.
+    #[inline(always)]
+    pub(super) fn may_spin(&self, key: CallKey) -> bool {
+        self.calls.len() == 1 && self.waiting.may_spin && self.calls[key.0].waits.is_empty()
+    }
+
     #[inline(always)]
     fn receive_at_once(&mut self, key: CallKey, receiving: &Receiving, visit: Visit<'_>) -> bool {
-        let is_alone = self.calls.len() == 1 && self.waiting.may_spin;
+        let may_spin = self.may_spin(key);
         let (route, length, call) =
             (receiving.progress.route, receiving.length, &mut self.calls[key.0]);
         let Some(peer) = self.peers.met(route.peer) else { return false };
@@ -59,7 +64,6 @@ impl Endpoint {
         {
             return false;
         }
-        let may_spin = is_alone && call.waits.is_empty();
         if !link.take(&call.header(route.step, Kind::Eager), length, may_spin, visit) {
             return false;
         }

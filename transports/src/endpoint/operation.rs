@@ -49,6 +49,13 @@ impl Operation<'_> {
         self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
     }
 
+    /// Waits for the next message of the peer and step of `probe`, which is used for nothing else,
+    /// and leaves its [`length`](Receiving::length) there.
+    pub fn poll_probe(&self, probe: &mut Receiving, branch: Branch<'_>) -> Poll<Step> {
+        let step = |endpoint: &mut Endpoint, probe: &mut _| endpoint.probe(self.key, probe);
+        self.shared.enter()?.poll_transfer(self.key, probe, branch, step)
+    }
+
     /// Lets links use `region` in place. Its buffer must outlast the call, and be dropped unless the
     /// call succeeds.
     pub fn pin(&self, region: &Arc<Region>) {

@@ -68,6 +68,34 @@ impl AsMut<Progress> for Receiving {
 }
 
 impl Endpoint {
+    /// Sets the length of `receiving` to that of the route's next message, which stays where it is.
+    /// Returns whether there is one yet.
+    pub(in crate::endpoint) fn probe(
+        &mut self,
+        key: CallKey,
+        receiving: &mut Receiving,
+    ) -> Step<bool> {
+        let Receiving { progress, length, announced, .. } = receiving;
+        if self.may_spin(key) {
+            self.peers
+                .get(progress.route.peer)
+                .link
+                .iter_mut()
+                .for_each(|link| link.await_briefly());
+        }
+        let look = |kind, payload: &mut [u8]| {
+            *length = match kind {
+                Kind::Eager | Kind::Swap => payload.len(),
+                Kind::Offer => read_count(payload)?,
+                _ => return Err(violation("data that it was not granted").into()),
+            };
+            *announced = true;
+            Ok(Verdict::Left)
+        };
+        self.take(key, progress, 0, look)?;
+        Ok(*announced)
+    }
+
     /// Lends the next piece to `sink`, and returns whether that was all.
     #[inline]
     pub(in crate::endpoint) fn receive_some(
