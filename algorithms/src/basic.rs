@@ -16,6 +16,10 @@ impl Component for Basic {
 }
 
 impl Module for Basic {
+    fn has_fixed_plans(&self) -> bool {
+        true
+    }
+
     fn plan(&self, shape: &Shape) -> Option<Plan> {
         Algorithm::of(shape.kind).next().map(Plan::Algorithm)
     }

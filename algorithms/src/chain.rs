@@ -20,6 +20,7 @@ pub struct Stage {
 pub struct Chain {
     /// From the highest priority down.
     pub stages: Vec<Stage>,
+    has_fixed_plans: bool,
     /// Each is a [`key`] and, in the low byte, an index into [`ALGORITHMS`].
     choices: [AtomicU64; 16],
 }
@@ -34,7 +35,8 @@ fn key(shape: &Shape) -> u64 {
 impl Chain {
     /// The chain of `stages`.
     pub fn new(stages: Vec<Stage>) -> Self {
-        Self { stages, choices: Default::default() }
+        let has_fixed_plans = stages.iter().all(|stage| stage.module.has_fixed_plans());
+        Self { stages, has_fixed_plans, choices: Default::default() }
     }
 
     #[inline(always)]
@@ -46,11 +48,11 @@ impl Chain {
     #[inline(always)]
     fn recall(&self, shape: &Shape) -> Option<&'static Algorithm> {
         let index = self.choice(key(shape)).load(Relaxed) ^ key(shape);
-        ALGORITHMS.get(index as usize).filter(|_| shape.whole && !is_traced())
+        ALGORITHMS.get(usize::try_from(index).ok()?).filter(|_| shape.whole && !is_traced())
     }
 
     fn remember(&self, shape: &Shape, algorithm: &Algorithm) {
-        if shape.whole {
+        if shape.whole && self.has_fixed_plans {
             self.choice(key(shape)).store(key(shape) | u64::from(algorithm.index()), Relaxed);
         }
     }

@@ -9,7 +9,7 @@ use crate::Result;
 pub const JOIN_WINDOW: usize = 16;
 
 /// Runs `futures` to their ends or to the first error. They begin in order, up to 16 at a time.
-/// Primitives are `Unpin`, and `Box::pin` makes any other future so.
+/// Sends and receives are `Unpin`, and `Box::pin` makes any other future so.
 ///
 /// A send may wait for its receive, so all ranks must list their transfers in an order that they
 /// share, such as by distance. The earliest unfinished one has then begun at both of its ends.

@@ -63,8 +63,14 @@ impl Plan {
 #[async_trait]
 pub trait Module: Send + Sync {
     /// How this module would serve a call, or `None` to pass it down the chain. Every rank must give
-    /// the same answer, which it will if it looks only at `shape`. The answer may be remembered.
+    /// the same answer, which it will if it looks only at `shape`.
     fn plan(&self, shape: &Shape) -> Option<Plan>;
+
+    /// Whether the plan for a shape never changes. A communicator whose modules all say so remembers
+    /// their plans, which makes small calls faster.
+    fn has_fixed_plans(&self) -> bool {
+        false
+    }
 
     /// Prepares to serve, once all ranks have chosen this module. A module that is not chosen is
     /// just dropped. If this fails on any rank, all go on without the module.

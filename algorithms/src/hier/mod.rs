@@ -38,6 +38,10 @@ impl Layout {
 
 #[async_trait]
 impl Module for Layout {
+    fn has_fixed_plans(&self) -> bool {
+        true
+    }
+
     fn plan(&self, shape: &Shape) -> Option<Plan> {
         let keeps_order = shape.commutative || self.is_in_rank_order;
         let name = match shape.kind {

@@ -71,6 +71,10 @@ impl Narrowed {
 }
 
 impl Module for Narrowed {
+    fn has_fixed_plans(&self) -> bool {
+        true
+    }
+
     fn plan(&self, shape: &Shape) -> Option<Plan> {
         if !shape.whole {
             return self.for_some_ranks(shape).map(Plan::Algorithm);

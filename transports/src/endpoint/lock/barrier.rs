@@ -3,7 +3,10 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustix::io::Errno;
 use rustix::thread::{MembarrierCommand, membarrier};
+
+use super::polling::poll_until;
 
 /// Whether the barrier can be used yet. Where the kernel or a sandbox forbids it, it never can.
 pub(super) fn is_ready() -> bool {
@@ -20,5 +23,13 @@ pub(super) fn is_ready() -> bool {
 
 /// Has the effect of a full fence at some point in every running thread.
 pub(super) fn on_all_threads() {
-    membarrier(MembarrierCommand::PrivateExpedited).expect("`membarrier` has been allowed before");
+    poll_until(|| match membarrier(MembarrierCommand::PrivateExpedited) {
+        Ok(()) => true,
+        Err(Errno::NOMEM) => false,
+        // The lock could never be taken again, so a panic would hang this rank and its peers.
+        Err(error) => {
+            eprintln!("allhands: `membarrier` was allowed at first, and now fails: {error}");
+            std::process::abort()
+        }
+    });
 }
