@@ -139,7 +139,7 @@ pub trait Link: Send {
     /// The peer is gone or broke the protocol. `UnexpectedEof` means that it closed its end.
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>>;
 
-    /// Spins until a frame has arrived, for up to about a microsecond, if looking costs next to nothing.
+    /// Spins until a frame has arrived, for up to a few microseconds, if looking costs next to nothing.
     fn await_briefly(&mut self) {}
 
     /// Discards the frame that `peek` returned.
