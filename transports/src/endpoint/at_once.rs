@@ -47,13 +47,13 @@ impl Endpoint {
 
     /// A frame is usually a few dozen nanoseconds away, so a call that is alone waits that long.
     #[inline(always)]
-    pub(super) fn may_spin(&self, key: CallKey) -> bool {
-        self.calls.len() == 1 && self.waiting.may_spin && self.calls[key.0].waits.is_empty()
+    pub(super) fn is_alone(&self) -> bool {
+        self.calls.len() == 1 && self.waiting.may_spin
     }
 
     #[inline(always)]
     fn receive_at_once(&mut self, key: CallKey, receiving: &Receiving, visit: Visit<'_>) -> bool {
-        let may_spin = self.may_spin(key);
+        let is_alone = self.is_alone();
         let (route, length, call) =
             (receiving.progress.route, receiving.length, &mut self.calls[key.0]);
         let Some(peer) = self.peers.met(route.peer) else { return false };
@@ -64,6 +64,7 @@ impl Endpoint {
         {
             return false;
         }
+        let may_spin = is_alone && call.waits.is_empty();
         if !link.take(&call.header(route.step, Kind::Eager), length, may_spin, visit) {
             return false;
         }

@@ -239,6 +239,9 @@ impl Endpoint {
         }
         let Sending { progress, answered, window, .. } = sending;
         let (sent, length, before) = (progress.done, data.len(), *answered);
+        if sent == length && before == 0 {
+            self.await_briefly(key, progress.route.peer);
+        }
         let overwrite = |kind, payload: &mut [u8]| {
             let count = match kind {
                 Kind::Answer => payload.len(),
@@ -263,6 +266,18 @@ impl Endpoint {
             self.send_some(key, sending, data)?;
         }
         Ok(sending.answered == length)
+    }
+
+    /// Spins a little for a frame from `peer`, if nothing else is to be done or waited for.
+    fn await_briefly(&mut self, key: CallKey, peer: Rank) {
+        let call = &self.calls[key.0];
+        if self.is_alone()
+            && call.inbox.is_empty()
+            && call.waits.iter().all(|wait| wait.route.peer == peer)
+            && let Some(link) = &mut self.peers.get(peer).link
+        {
+            link.await_briefly();
+        }
     }
 
     /// Shows `visit` the route's oldest frame, and returns whether there was one and it was used.

@@ -76,13 +76,7 @@ impl Endpoint {
         receiving: &mut Receiving,
     ) -> Step<bool> {
         let Receiving { progress, length, announced, .. } = receiving;
-        if self.may_spin(key) {
-            self.peers
-                .get(progress.route.peer)
-                .link
-                .iter_mut()
-                .for_each(|link| link.await_briefly());
-        }
+        self.await_briefly(key, progress.route.peer);
         let look = |kind, payload: &mut [u8]| {
             *length = match kind {
                 Kind::Eager | Kind::Swap => payload.len(),
@@ -109,6 +103,9 @@ impl Endpoint {
         let peer = self.peers.get(progress.route.peer);
         if !progress.opened && peer.link.is_some() && length > peer.eager_limit {
             self.grant(key, progress, length, home);
+        }
+        if sink.answers && progress.granted.is_none() && !*announced {
+            self.await_briefly(key, progress.route.peer);
         }
         while !*announced || progress.done < length {
             let (start, granted) = (progress.done, progress.granted.unwrap_or(0));
