@@ -153,6 +153,7 @@ impl Communicator {
     /// assert_eq!(theirs, [previous]);
     /// # Ok::<_, allhands::Error>(()) }).await.into_iter().for_each(Result::unwrap); }
     /// ```
+    #[inline(always)]
     pub fn collective<T, F>(
         &self,
         signature: Signature,

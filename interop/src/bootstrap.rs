@@ -7,6 +7,7 @@ use std::pin::pin;
 
 use allhands::{Bootstrap, Communicator, Config, Error, Result};
 use async_trait::async_trait;
+use futures::FutureExt;
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{Either, select};
@@ -23,7 +24,7 @@ pub(crate) fn connect(channel: &Channel, config: Config) -> Result<Communicator>
     let mut connecting = pin!(config.connect());
     // Each pass is one exchange, so a rank that fails early meets the others in their next one.
     loop {
-        match channel.wait(select(connecting.as_mut(), inbox.next())) {
+        match channel.wait(select(connecting.as_mut(), inbox.next()).map(Ok))? {
             Either::Left((outcome, _)) => {
                 comm.share(outcome.as_ref().map(|_| &[][..]))?;
                 return outcome;

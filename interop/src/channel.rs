@@ -38,10 +38,10 @@ impl Channel {
     /// Polls `future` to its end. A peer may be stuck on a message of this rank's, so the MPI gets
     /// a turn whenever the future is pending, which a collective is after spinning for 20 µs.
     #[inline(always)]
-    pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
         let mut future = pin!(future);
-        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => output,
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop()))? {
+            Poll::Ready(output) => Ok(output),
             Poll::Pending => self.wait_longer(future),
         }
     }

@@ -39,7 +39,7 @@ pub(super) unsafe fn allreduce(
         // SAFETY: this is the receive buffer.
         let mut output = unsafe { recv.write(seat, input.is_none()) }?;
         if let Some(input) = &input {
-            output.bytes().copy_from_slice(input);
+            ctx.copy(input, output.bytes()).await?;
         }
         ctx.run(Call::Allreduce(Allreduce { data: output.bytes(), reducer })).await?;
         output.commit(seat)

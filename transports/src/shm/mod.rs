@@ -33,7 +33,7 @@ use crate::net::Private;
 use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Sent, Visit};
 
 /// How often a brief wait looks for a frame.
-const LOOKS: u32 = 128;
+const LOOKS: u32 = 64;
 
 /// One end of a shared-memory link.
 pub struct ShmLink {

@@ -42,10 +42,23 @@ struct Bias {
 }
 
 /// A number, other than zero, that no other living thread has.
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 #[inline]
 fn this_thread() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
+/// The thread pointer. In a shared library, the address of a thread-local would cost a call.
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+#[inline]
+fn this_thread() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer in the first word of the block that it points to.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(readonly, nostack, preserves_flags))
+    };
+    pointer
 }
 
 impl Bias {
