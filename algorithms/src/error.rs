@@ -26,8 +26,12 @@ pub enum Error {
 
     /// Ranks made different calls at the same place in the order.
     #[error(
-        "mismatched calls: rank {} called {} but rank {} called {}; \
-         `agree` realigns the communicator", ranks[0], calls[0], ranks[1], calls[1]
+        "mismatched calls: rank {} called {} but rank {} called {}; {}",
+        ranks[0], calls[0], ranks[1], calls[1], if *is_of_a_message {
+            "the message is left for the next receive"
+        } else {
+            "`agree` realigns the communicator"
+        }
     )]
     #[non_exhaustive]
     Mismatch {
@@ -35,6 +39,8 @@ pub enum Error {
         ranks: [usize; 2],
         /// What each of them called.
         calls: Box<[Signature; 2]>,
+        /// Whether it is only that a point-to-point receive does not fit its message.
+        is_of_a_message: bool,
     },
 
     /// A rank that the call still needed gave up its part.
@@ -106,9 +112,14 @@ impl Error {
     }
 
     /// Whether the communicator can go on as it is. If not, it needs `shrink` after a
-    /// [`PeerLost`](Self::PeerLost) and `agree` after a [`Mismatch`](Self::Mismatch).
+    /// [`PeerLost`](Self::PeerLost) and `agree` after a [`Mismatch`](Self::Mismatch) of collectives.
     pub fn leaves_usable(&self) -> bool {
-        !matches!(self, Self::PeerLost { .. } | Self::Mismatch { .. } | Self::Startup { .. })
+        !matches!(
+            self,
+            Self::PeerLost { .. }
+                | Self::Mismatch { is_of_a_message: false, .. }
+                | Self::Startup { .. }
+        )
     }
 }
 

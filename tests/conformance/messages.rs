@@ -172,7 +172,9 @@ async fn a_wrong_receive_leaves_the_message_for_a_right_one() {
             let calls =
                 format!("rank 0 called send({count} x u64) but rank 1 called recv(2 x u64)");
             assert!(error.contains(&calls), "{error}");
-            assert!(matches!(b.recv_any::<i64>(0).await, Err(Error::Mismatch { .. })));
+            assert!(error.ends_with("the message is left for the next receive"), "{error}");
+            let error = b.recv_any::<i64>(0).await.unwrap_err();
+            assert!(matches!(error, Error::Mismatch { .. }) && error.leaves_usable());
             b.recv(&mut got, 0, 0).await
         });
         assert!(sent.is_ok() && received.is_ok() && got == data);

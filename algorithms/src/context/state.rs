@@ -99,7 +99,7 @@ impl<'a> CallState<'a> {
     pub fn error(&self, fault: Fault) -> Error {
         let own = self.signature;
         let local = |rank| self.root().team.members().position(rank).unwrap_or(rank);
-        let call = Box::new(*own);
+        let (call, is_of_a_message) = (Box::new(*own), own.kind() == CallKind::Recv);
         match fault {
             Fault::Lost { rank, reason } => Error::PeerLost { rank: local(rank), call, reason },
             Fault::Left { rank } => {
@@ -111,12 +111,12 @@ impl<'a> CallState<'a> {
             }
             Fault::Mismatch { ranks, tags } => {
                 let calls = Box::new(tags.map(|tag| Signature::unpack(tag, own)));
-                Error::Mismatch { ranks: ranks.map(local), calls }
+                Error::Mismatch { ranks: ranks.map(local), calls, is_of_a_message }
             }
             Fault::Length { ranks, lengths: [sent, expected] } => {
                 let message = |kind, bytes| Signature::new(kind).of::<u8>().count(bytes);
                 let calls = [message(CallKind::Send, sent), message(CallKind::Recv, expected)];
-                Error::Mismatch { ranks: ranks.map(local), calls: Box::new(calls) }
+                Error::Mismatch { ranks: ranks.map(local), calls: Box::new(calls), is_of_a_message }
             }
             Fault::Timeout { late, waited } => {
                 let earlier = self.operation.earlier_tags().into_iter();

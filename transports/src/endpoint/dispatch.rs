@@ -20,7 +20,7 @@ const DRAIN_BYTES: usize = 128 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Drainer {
     pub(super) call: CallKey,
-    /// It moved data in its last poll, so a frame of its own is only waiting its turn.
+    /// It moved data in its last poll, so no frame is in its way yet.
     pub(super) busy: bool,
 }
 
@@ -44,21 +44,24 @@ impl Endpoint {
                 }
             };
             let (header, length) = (frame.header, frame.payload.len());
-            let spared = drainer.filter(|_| header.kind.is_transfer()).and_then(|drainer| {
+            let may_spare = |drainer: &Drainer| drainer.busy || !peer.passed_over;
+            let sparer = drainer.filter(may_spare).filter(|_| header.kind.is_transfer());
+            let spared = sparer.and_then(|drainer| {
                 let own = &self.calls[drainer.call.0];
                 if own.id == header.call {
-                    (own.tag == header.tag && (drainer.busy || !peer.passed_over))
-                        .then_some(drainer.call)
-                } else if length > Limits::CONTROL && !peer.passed_over {
-                    let Standing::Known(owner) = self.orders.standing(header.call) else {
-                        return None;
-                    };
+                    (own.tag == header.tag).then_some(drainer.call)
+                } else if length > Limits::CONTROL
+                    && let Standing::Known(owner) = self.orders.standing(header.call)
+                {
                     self.calls[owner.0].waits_for(from).then_some(owner)
                 } else {
                     None
                 }
             });
-            peer.passed_over = spared.is_some();
+            // Another call gets its one chance only once the drainer has let go of the thread.
+            peer.passed_over = spared
+                .zip(sparer)
+                .is_some_and(|(owner, drainer)| owner == drainer.call || !drainer.busy);
             if let Some(owner) = spared {
                 self.stir(owner);
                 return true;

@@ -4,16 +4,17 @@
 //! A transfer keeps no pointer to the caller's memory: each poll is given the buffer anew.
 
 mod receiving;
+mod sending;
 
 use std::task::Poll;
 
 pub use self::receiving::{Receiving, Sink, Visit};
+pub use self::sending::Sending;
 use super::call::{Call, CallKey, Route, Wait};
-use super::dispatch::{Drainer, read_count, read_grant};
+use super::dispatch::Drainer;
 use super::peer::{Peer, Receipt};
 use super::{Branch, Endpoint};
-use crate::frame::violation;
-use crate::{Fault, Kind, Landing, Limits, Rank};
+use crate::{Fault, Kind, Landing, Rank};
 
 pub(super) type Step<T = ()> = Result<T, Box<Fault>>;
 
@@ -90,43 +91,6 @@ impl Progress {
     }
 }
 
-/// The sending end of one message.
-#[derive(Debug)]
-pub struct Sending {
-    pub(super) progress: Progress,
-    answered: usize,
-    /// How far the message may run ahead of its answers.
-    window: usize,
-    /// Where the receiver would have the message's first byte written.
-    landing: Option<Landing>,
-}
-
-impl Sending {
-    /// A message to `peer`, which is a rank of the job.
-    #[inline]
-    pub fn new(peer: Rank, step: u16) -> Self {
-        Self {
-            progress: Progress::new(Route { peer, step, outgoing: true }),
-            answered: 0,
-            window: 0,
-            landing: None,
-        }
-    }
-
-    /// Says that the call waits for as long a message in return, which may overwrite the bytes that
-    /// have been [`sent`](Self::sent).
-    #[inline]
-    pub fn mark_as_swap(&mut self) {
-        self.progress.is_swap = true;
-    }
-
-    /// How many leading bytes have been sent.
-    #[inline]
-    pub fn sent(&self) -> usize {
-        self.progress.done
-    }
-}
-
 /// What a transfer did with the frame that it was shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
@@ -148,126 +112,6 @@ impl From<std::io::Error> for Refusal {
 }
 
 impl Endpoint {
-    /// Sends the next piece of `data`, and returns whether that was all.
-    #[inline]
-    pub(super) fn send_some(
-        &mut self,
-        key: CallKey,
-        sending: &mut Sending,
-        data: &[u8],
-    ) -> Step<bool> {
-        let Sending { progress, window, landing, .. } = sending;
-        let to = progress.route.peer;
-        if !progress.opened {
-            if self.peers.get(to).link.is_none() {
-                return Ok(false);
-            }
-            self.open_send(key, progress, data);
-        }
-        while progress
-            .granted
-            .is_none_or(|granted| granted == progress.done && granted < data.len())
-        {
-            let mut granted = None;
-            let read = |kind, payload: &mut [u8]| {
-                if kind != Kind::Ready {
-                    return Ok(Verdict::Left);
-                }
-                let (count, place) = read_grant(payload)?;
-                (granted, *landing) = (Some(count), place);
-                Ok(Verdict::Consumed)
-            };
-            self.take(key, progress, data.len(), read)?;
-            let Some(granted) = granted else { return Ok(false) };
-            *window = granted;
-            progress.granted = Some(granted.clamp(progress.done, data.len()));
-        }
-        let peer = self.peers.get(to);
-        let end = progress.granted.unwrap_or(0).min(progress.done + peer.limits.chunk);
-        // One frame in the outbox is enough to keep this transfer's place in the queue.
-        let may_post = !peer.is_backed_up() || peer.has_departed(progress.receipt);
-        if end > progress.done && may_post && peer.link.is_some() {
-            let call = &mut self.calls[key.0];
-            let landing = landing.map(|start| Landing {
-                offset: start.offset.wrapping_add(progress.done as u64),
-                ..start
-            });
-            let chunk = &data[progress.done..end];
-            progress.receipt = progress.post(call, peer, Kind::Chunk, chunk, landing);
-            peer.traffic.sent += chunk.len() as u64;
-            progress.done = end;
-            (call.stirred, call.moved) = (true, true);
-        }
-        Ok(progress.done == data.len())
-    }
-
-    #[inline]
-    fn open_send(&mut self, key: CallKey, progress: &mut Progress, data: &[u8]) {
-        let Route { peer: to, step, .. } = progress.route;
-        let eager = data.len() <= self.peers.get(to).eager_limit && self.pay(key, to, data.len());
-        let (peer, call) = (self.peers.get(to), &mut self.calls[key.0]);
-        if eager {
-            return progress.send_whole(call, peer, Kind::Eager, data);
-        }
-        // It costs the receiver hardly more than an offer would, and a call has only one out.
-        if progress.is_swap && data.len() <= Limits::GRAIN {
-            return progress.send_whole(call, peer, Kind::Swap, data);
-        }
-        peer.post(&call.header(step, Kind::Offer), &(data.len() as u64).to_le_bytes());
-        peer.traffic.messages += 1;
-        (progress.opened, call.moved) = (true, true);
-    }
-
-    /// Spends credit on a frame. A rank that only sends has to go looking for what came back.
-    #[inline]
-    pub(super) fn pay(&mut self, key: CallKey, to: Rank, length: usize) -> bool {
-        self.peers.get(to).spend(length) || {
-            self.drain(to, Some(Drainer { call: key, busy: true }));
-            self.peers.get(to).spend(length)
-        }
-    }
-
-    /// Sends the next piece of `data` and takes back the next answer. Returns whether that was all.
-    pub(super) fn ask_some(
-        &mut self,
-        key: CallKey,
-        sending: &mut Sending,
-        data: &mut [u8],
-    ) -> Step<bool> {
-        if data.is_empty() {
-            return self.send_some(key, sending, data);
-        }
-        let Sending { progress, answered, window, .. } = sending;
-        let (sent, length, before) = (progress.done, data.len(), *answered);
-        if sent == length && before == 0 {
-            self.await_briefly(key, progress.route.peer);
-        }
-        let overwrite = |kind, payload: &mut [u8]| {
-            let count = match kind {
-                Kind::Answer => payload.len(),
-                Kind::Answered => read_count(payload)?,
-                _ => return Ok(Verdict::Left),
-            };
-            let place = data[*answered..sent].get_mut(..count);
-            let place = place.ok_or_else(|| violation("an answer to nothing"))?;
-            if kind == Kind::Answer {
-                place.copy_from_slice(payload);
-            }
-            *answered += count;
-            Ok(Verdict::Consumed)
-        };
-        if sent > 0 && self.take(key, progress, length, overwrite)? {
-            self.peers.get(progress.route.peer).traffic.received += (*answered - before) as u64;
-            // An answer is also a grant.
-            progress.granted =
-                progress.granted.max(Some(answered.saturating_add(*window).min(length)));
-        }
-        if sent < length {
-            self.send_some(key, sending, data)?;
-        }
-        Ok(sending.answered == length)
-    }
-
     /// Spins a little for a frame from `peer`, if nothing else is to be done or waited for.
     fn await_briefly(&mut self, key: CallKey, peer: Rank) {
         let call = &self.calls[key.0];
@@ -466,12 +310,5 @@ impl Endpoint {
             self.fail(key, reported.unwrap_or_else(dropped));
         }
         self.conclude(key, progress, None);
-    }
-}
-
-impl AsMut<Progress> for Sending {
-    #[inline]
-    fn as_mut(&mut self) -> &mut Progress {
-        &mut self.progress
     }
 }

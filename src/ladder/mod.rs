@@ -1,7 +1,9 @@
 //! How a call waits: it spins, then yields to its executor, then sleeps until the engine wakes it.
 
-use std::cell::Cell;
-use std::pin::{Pin, pin};
+mod cpu;
+mod thread;
+
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -9,6 +11,8 @@ use std::time::{Duration, Instant};
 use allhands_algorithms::CallState;
 use allhands_transports::{Pause, Sweep};
 use tracing::Span;
+
+pub(crate) use self::thread::{Poller, yield_to_runtime};
 
 /// How long one poll may work.
 const SLICE: Duration = Duration::from_micros(100);
@@ -33,61 +37,6 @@ pub(crate) enum Pace {
     Crowded,
     /// They may share a thread and a virtual clock, so a waiting rank sleeps at once.
     Park,
-}
-
-/// Who is polling on this thread.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Poller {
-    /// An executor, which may have other tasks.
-    Executor,
-    /// A caller that blocks until the future is ready.
-    Blocked,
-    /// A caller that wants only what can be done without waiting.
-    Glance,
-}
-
-thread_local! {
-    static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
-    /// When the calls began that have kept the thread since one last gave it back.
-    static TURN: Cell<Option<Instant>> = const { Cell::new(None) };
-    /// How often in a row another thread has taken this core when it was offered.
-    static TAKERS: Cell<u32> = const { Cell::new(0) };
-    static CALLS: Cell<u8> = const { Cell::new(0) };
-}
-
-impl Poller {
-    /// Runs `poll` as this kind of poller.
-    #[inline]
-    pub(crate) fn run<T>(self, poll: impl FnOnce() -> T) -> T {
-        struct Restore(Poller);
-        impl Drop for Restore {
-            #[inline]
-            fn drop(&mut self) {
-                POLLER.set(self.0);
-            }
-        }
-        let _restore = Restore(POLLER.replace(self));
-        poll()
-    }
-}
-
-/// Has the task polled again, after tokio has looked at its timers and sockets.
-pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
-    let _ = pin!(tokio::task::yield_now()).poll(cx);
-}
-
-/// Calls that never have to wait must not keep a thread from its other tasks either.
-#[inline]
-fn is_turn_over() -> bool {
-    const CALLS_PER_LOOK: u8 = 32;
-    #[cold]
-    fn look() -> bool {
-        let (now, began) = (Instant::now(), TURN.get());
-        let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
-        TURN.set(if is_over { None } else { began.or(Some(now)) });
-        is_over
-    }
-    CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_LOOK) && look()
 }
 
 /// Polls a call's algorithm, and reads its links while it waits.
@@ -137,8 +86,7 @@ impl Rung {
         match found {
             Sweep::Again | Sweep::Helped => {
                 (self.idle, self.has_followed) = (None, false);
-                let gives_way = found == Sweep::Helped && poller == Poller::Executor;
-                (slice.is_over(self.pace) || gives_way).then_some(Pause::Yield)
+                (slice.is_over(self.pace) || found == Sweep::Helped).then_some(Pause::Yield)
             }
             _ if self.pace == Pace::Park => Some(Pause::Sleep),
             // A follower that is polled for no reason of its own may share a task with the watcher,
@@ -164,7 +112,7 @@ impl Rung {
 
     fn pause(&mut self, pause: Pause, poller: Poller, cx: &mut Context<'_>) {
         self.paused = Some(self.now());
-        TURN.set(None);
+        thread::end_turn();
         match (pause, poller) {
             (Pause::Yield, Poller::Executor) => yield_to_runtime(cx),
             (Pause::Yield, _) => cx.waker().wake_by_ref(),
@@ -208,9 +156,9 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.get_mut();
-        let (call, rung, poller) = (this.call, &mut this.rung, POLLER.get());
+        let (call, rung, poller) = (this.call, &mut this.rung, Poller::current());
         if std::mem::take(&mut rung.is_fresh) {
-            if poller == Poller::Executor && rung.pace != Pace::Park && is_turn_over() {
+            if poller == Poller::Executor && rung.pace != Pace::Park && thread::is_turn_over() {
                 yield_to_runtime(cx);
                 return Poll::Pending;
             }
@@ -235,20 +183,6 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
     }
 }
 
-/// Lets another thread run. Whatever start-up concluded, the peer may be waiting for this very core.
-fn offer_core(pace: Pace) {
-    /// A yield that finds no taker is back well within this.
-    const TAKEN: Duration = Duration::from_micros(1);
-    let offered = (pace == Pace::Spin).then(Instant::now);
-    std::thread::yield_now();
-    let is_taken = offered.is_some_and(|offered| offered.elapsed() > TAKEN);
-    TAKERS.set(if is_taken { TAKERS.get().wrapping_add(1) } else { 0 });
-    // Linux is slow to part two threads that yield to each other, but wakes one on an idle core.
-    if TAKERS.get() >= 16 && TAKERS.get().is_power_of_two() {
-        std::thread::sleep(TAKEN);
-    }
-}
-
 /// Sweeps until the call can go on, or must pause.
 fn wait(
     call: &CallState<'_>,
@@ -259,7 +193,7 @@ fn wait(
 ) -> Option<Pause> {
     let counted = call.take_counted();
     loop {
-        let shares_core = rung.pace == Pace::Crowded || TAKERS.get() > 0;
+        let shares_core = rung.pace == Pace::Crowded || cpu::is_contended();
         let tries = if rung.pace == Pace::Park || shares_core || counted { 1 } else { TRIES };
         let mut found = Sweep::Again;
         let pause = call.operation().sweep(waker, tries, |swept| {
@@ -272,7 +206,7 @@ fn wait(
             found => found == Sweep::Quiet,
         };
         if is_idle && (pause == Some(Pause::Yield) || (pause.is_none() && shares_core)) {
-            offer_core(rung.pace);
+            cpu::offer(rung.pace);
         }
         if pause.is_some() || found == Sweep::Again {
             return pause;

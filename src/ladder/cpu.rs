@@ -1,0 +1,30 @@
+//! Sharing a core with other threads, which may be the very ranks that a call waits for.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use super::Pace;
+
+thread_local! {
+    /// How often in a row another thread has taken this core when it was offered.
+    static TAKERS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Whether the last offer was taken.
+pub(super) fn is_contended() -> bool {
+    TAKERS.get() > 0
+}
+
+/// Lets another thread run. Whatever start-up concluded, the peer may be waiting for this very core.
+pub(super) fn offer(pace: Pace) {
+    /// A yield that finds no taker is back well within this.
+    const TAKEN: Duration = Duration::from_micros(1);
+    let offered = (pace == Pace::Spin).then(Instant::now);
+    std::thread::yield_now();
+    let is_taken = offered.is_some_and(|offered| offered.elapsed() > TAKEN);
+    TAKERS.set(if is_taken { TAKERS.get().wrapping_add(1) } else { 0 });
+    // Linux is slow to part two threads that yield to each other, but wakes one on an idle core.
+    if TAKERS.get() >= 16 && TAKERS.get().is_power_of_two() {
+        std::thread::sleep(TAKEN);
+    }
+}

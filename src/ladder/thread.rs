@@ -1,0 +1,71 @@
+//! Sharing a thread with the other tasks of whoever polls a call.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::task::Context;
+use std::time::Instant;
+
+use super::SLICE;
+
+thread_local! {
+    static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
+    /// When the calls began that have kept the thread since one last gave it back.
+    static TURN: Cell<Option<Instant>> = const { Cell::new(None) };
+    static CALLS: Cell<u8> = const { Cell::new(0) };
+}
+
+/// Who is polling on this thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Poller {
+    /// An executor, which may have other tasks.
+    Executor,
+    /// A caller that blocks until the future is ready.
+    Blocked,
+    /// A caller that wants only what can be done without waiting.
+    Glance,
+}
+
+impl Poller {
+    #[inline]
+    pub(super) fn current() -> Self {
+        POLLER.get()
+    }
+
+    /// Runs `poll` as this kind of poller.
+    #[inline]
+    pub(crate) fn run<T>(self, poll: impl FnOnce() -> T) -> T {
+        struct Restore(Poller);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                POLLER.set(self.0);
+            }
+        }
+        let _restore = Restore(POLLER.replace(self));
+        poll()
+    }
+}
+
+/// Has the task polled again, after tokio has looked at its timers and sockets.
+pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
+}
+
+/// Calls that never have to wait must not keep a thread from its other tasks either.
+#[inline]
+pub(super) fn is_turn_over() -> bool {
+    const CALLS_PER_LOOK: u8 = 32;
+    #[cold]
+    fn look() -> bool {
+        let (now, began) = (Instant::now(), TURN.get());
+        let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
+        TURN.set(if is_over { None } else { began.or(Some(now)) });
+        is_over
+    }
+    CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_LOOK) && look()
+}
+
+/// A call is giving the thread back.
+pub(super) fn end_turn() {
+    TURN.set(None);
+}
