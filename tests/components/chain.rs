@@ -21,6 +21,19 @@ async fn a_module_takes_some_calls_and_hands_them_to_the_next() {
 }
 
 #[tokio::test]
+async fn a_module_that_takes_uneven_blocks_serves_the_v_forms() {
+    let log = Log::default();
+    run(3, Config::new().component(log.probe("mine", 50)), |world| async move {
+        let mine = vec![world.rank(); 100 * world.rank()];
+        let parts = world.gatherv(&mine, 1).await.unwrap();
+        let counts: Vec<_> = parts.counts().collect();
+        assert_eq!(world.scatterv(parts.as_slice(), &counts, 1).await.unwrap(), mine);
+    })
+    .await;
+    assert_eq!(log.count("mine run"), 2 * 3);
+}
+
+#[tokio::test]
 async fn basic_fills_every_gap() {
     let config = Config::new().component(Log::default().probe("mine", 50)).components("mine");
     run(3, config, |world| async move {

@@ -63,7 +63,7 @@ impl Component for Probe {
     }
 }
 
-/// Takes allreduces of at most 8 bytes, and hands them on.
+/// Takes allreduces of at most 8 bytes and calls with blocks of unknown lengths, and hands them on.
 struct Watcher {
     probe: Probe,
     team: Team,
@@ -72,7 +72,8 @@ struct Watcher {
 #[async_trait]
 impl Module for Watcher {
     fn plan(&self, shape: &Shape) -> Option<Plan> {
-        (shape.kind == CallKind::Allreduce && shape.bytes <= 8).then_some(Plan::Own("watched"))
+        let is_small_allreduce = shape.kind == CallKind::Allreduce && shape.bytes <= 8;
+        (is_small_allreduce || (!shape.even && shape.bytes == 0)).then_some(Plan::Own("watched"))
     }
 
     async fn enable(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Each collective against a sequential reference, through each interface.
 
-use allhands::{Communicator, blocking, testing};
+use allhands::{Communicator, Config, blocking, testing};
 use futures::FutureExt;
 
 use crate::support::{DEADLINE, Program};
@@ -84,6 +84,24 @@ async fn futures_in_one_process() {
 async fn futures_on_messages_of_many_chunks() {
     for size in [2, 3, 4, 7] {
         testing::Job::new(size).chunk(64).run(|world| with_futures(world, &[21, 22, 101])).await;
+    }
+}
+
+/// The lengths of the v-forms are probed up to 17 ranks, and else announced.
+#[tokio::test]
+async fn long_parts_on_either_side_of_probing() {
+    let config = |rules| Config::new().tune(rules);
+    let direct = "allgather = direct; alltoall = direct";
+    for (size, rules) in [(17, direct), (18, direct), (3, "allgather = ring; alltoall = pairwise")]
+    {
+        let job = testing::Job::new(size).chunk(64).config(config(rules));
+        job.run(|world| async move {
+            for count in [1, 20] {
+                movement::check(&World::of(&world), count, 1).await;
+            }
+            movement::reusing(&World::of(&world), noise).await;
+        })
+        .await;
     }
 }
 
