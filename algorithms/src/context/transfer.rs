@@ -6,94 +6,114 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
-use allhands_transports::{Branch, Fault, Operation, Progress, Receiving, Sending, Sink};
+use allhands_transports::{Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink};
 use bytemuck::{NoUninit, Pod};
 
-use super::{CallState, Context, both};
+use super::{Context, both};
 use crate::Result;
 
 /// One end of a message, which tells the endpoint if it is dropped unfinished.
 struct Transfer<'a, T: AsMut<Progress>> {
-    state: &'a CallState<'a>,
+    ctx: Context<'a>,
     peer: usize,
-    end: T,
+    /// Only a message that cannot move at once needs this, so the future stays a few words long.
+    end: Option<Box<T>>,
 }
 
 impl<'a, T: AsMut<Progress>> Transfer<'a, T> {
-    /// `end` is given the peer's rank in the job. One that has none fails when it is polled.
     #[inline(always)]
-    fn new(ctx: Context<'a>, peer: usize, end: impl FnOnce(usize) -> T) -> Self {
-        let in_job = ctx.team().members().get(peer).unwrap_or(usize::MAX);
-        Self { state: ctx.state, peer, end: end(in_job) }
+    fn new(ctx: Context<'a>, peer: usize) -> Self {
+        Self { ctx, peer, end: None }
     }
 
+    /// The peer's rank in the job and the step, if the transfer has yet to begin and can.
     #[inline(always)]
-    fn is_fresh(&mut self) -> bool {
-        !self.end.as_mut().is_under_way()
+    fn fresh_route(&self) -> Option<(Rank, u16)> {
+        let peer = self.ctx.team().members().get(self.peer).filter(|_| self.end.is_none())?;
+        Some((peer, self.ctx.step as u16))
     }
 
     #[inline(never)]
     fn poll(
         &mut self,
         waker: &Waker,
+        begin: impl FnOnce(Rank, u16) -> T,
         poll: impl FnOnce(Operation<'_>, &mut T, Branch<'_>) -> Poll<Result<(), Box<Fault>>>,
     ) -> Poll<Result<()>> {
-        let state = self.state;
-        state.context().check_rank("peer", self.peer)?;
-        poll(state.operation, &mut self.end, state.branch(waker))
-            .map_err(|fault| state.error(*fault))
+        let state = self.ctx.state;
+        if let Some((peer, step)) = self.fresh_route() {
+            self.end = Some(Box::new(begin(peer, step)));
+        }
+        let Some(end) = &mut self.end else {
+            return Poll::Ready(self.ctx.check_rank("peer", self.peer));
+        };
+        poll(state.operation, end, state.branch(waker)).map_err(|fault| state.error(*fault))
     }
 }
 
 impl Transfer<'_, Sending> {
     #[inline(always)]
-    fn poll_send(&mut self, waker: &Waker, data: &[u8]) -> Poll<Result<()>> {
-        if self.is_fresh() && self.state.operation.send_at_once(&mut self.end, data) {
-            return Poll::Ready(Ok(()));
+    fn poll_send(
+        &mut self,
+        waker: &Waker,
+        data: &[u8],
+        begin: impl FnOnce(Rank, u16) -> Sending,
+    ) -> Poll<Result<()>> {
+        if let Some((peer, step)) = self.fresh_route() {
+            match self.ctx.state.operation.send_at_once(peer, step, data) {
+                Ok(()) => return Poll::Ready(Ok(())),
+                Err(begun) => self.end = begun,
+            }
         }
-        self.poll(waker, |operation, end, branch| operation.poll_send(end, data, branch))
+        self.poll(waker, begin, |operation, end, branch| operation.poll_send(end, data, branch))
     }
 }
 
 impl Transfer<'_, Receiving> {
+    /// The message may be written straight to `home`, as [`Receiving::landing_at`] says.
     #[inline(always)]
-    fn poll_receive(&mut self, waker: &Waker, sink: Sink<'_>) -> Poll<Result<()>> {
-        let is_plain = self.is_fresh() && !sink.answers && sink.up_to >= self.end.length();
-        if is_plain && self.state.operation.receive_at_once(&self.end, sink.visit) {
+    fn poll_receive(
+        &mut self,
+        waker: &Waker,
+        (length, home): (usize, Option<usize>),
+        sink: Sink<'_>,
+    ) -> Poll<Result<()>> {
+        if !sink.answers
+            && sink.up_to >= length
+            && let Some((peer, step)) = self.fresh_route()
+            && self.ctx.state.operation.receive_at_once(peer, step, length, sink.visit)
+        {
             return Poll::Ready(Ok(()));
         }
-        self.poll(waker, |operation, end, branch| operation.poll_receive(end, sink, branch))
+        let begin = move |peer, step| Receiving::new(peer, step, length).landing_at(home);
+        self.poll(waker, begin, move |operation, end, branch| {
+            operation.poll_receive(end, sink, branch)
+        })
     }
 }
 
 impl<T: AsMut<Progress>> Drop for Transfer<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if !self.is_fresh() {
-            self.state.operation.abandon(self.end.as_mut());
+        #[cold]
+        fn abandon(operation: Operation<'_>, mut end: Box<impl AsMut<Progress>>) {
+            operation.abandon((*end).as_mut());
+        }
+        if let Some(end) = self.end.take() {
+            abandon(self.ctx.state.operation, end);
         }
     }
 }
 
 /// Each primitive fails with `InvalidArgument` if its peer is out of range, with `Mismatch` if the
 /// two ends give different lengths, and with the cause if its peer will not do its part.
-impl<'a> Context<'a> {
-    #[inline(always)]
-    fn sending(self, peer: usize) -> Transfer<'a, Sending> {
-        Transfer::new(self, peer, |peer| Sending::new(peer, self.step as u16))
-    }
-
-    #[inline(always)]
-    fn receiving(self, peer: usize, length: usize) -> Transfer<'a, Receiving> {
-        Transfer::new(self, peer, |peer| Receiving::new(peer, self.step as u16, length))
-    }
-
+impl Context<'_> {
     /// Sends `data` to `peer`. This may wait for the matching receive, so two ranks that send to
     /// each other must join their sends with their receives.
     #[inline(always)]
     pub fn send<T: NoUninit>(self, peer: usize, data: &[T]) -> impl Future<Output = Result<()>> {
-        let (mut sending, data) = (self.sending(peer), bytemuck::cast_slice(data));
-        poll_fn(move |cx| sending.poll_send(cx.waker(), data))
+        let (mut sending, data) = (Transfer::new(self, peer), bytemuck::cast_slice(data));
+        poll_fn(move |cx| sending.poll_send(cx.waker(), data, Sending::new))
     }
 
     /// As [`send`](Self::send), for a call that also waits for as long a message from `peer`. That
@@ -104,32 +124,32 @@ impl<'a> Context<'a> {
         peer: usize,
         data: &[u8],
     ) -> impl Future<Output = Result<()>> {
-        let mut sending = self.sending(peer);
-        sending.end.mark_as_swap();
-        poll_fn(move |cx| sending.poll_send(cx.waker(), data))
+        let mut sending = Transfer::new(self, peer);
+        poll_fn(move |cx| sending.poll_send(cx.waker(), data, Sending::swap))
     }
 
     /// Receives from `peer` a message that is exactly as long as `data`.
     #[inline(always)]
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {
         let data: &mut [u8] = bytemuck::cast_slice_mut(data);
-        let (mut receiving, up_to) = (self.receiving(peer, data.len()), data.len());
-        receiving.end.land_in(data);
+        let mut receiving = Transfer::new(self, peer);
         poll_fn(move |cx| {
+            let (up_to, home) = (data.len(), Some(data.as_ptr().addr()));
             let visit =
                 &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
-            receiving.poll_receive(cx.waker(), Sink { visit, up_to, answers: false })
+            receiving.poll_receive(cx.waker(), (up_to, home), Sink { visit, up_to, answers: false })
         })
     }
 
     /// The length in bytes of the next message from `peer`, which is left for a receive.
     #[inline]
     pub fn probe(self, peer: usize) -> impl Future<Output = Result<usize>> {
-        let mut probe = self.receiving(peer, 0);
+        let mut probe = Transfer::new(self, peer);
         poll_fn(move |cx| {
+            let begin = |peer, step| Receiving::new(peer, step, 0);
             probe
-                .poll(cx.waker(), |operation, end, branch| operation.poll_probe(end, branch))
-                .map_ok(|()| probe.end.length())
+                .poll(cx.waker(), begin, |operation, end, branch| operation.poll_probe(end, branch))
+                .map_ok(|()| probe.end.as_ref().map_or(0, |end| end.length()))
         })
     }
 
@@ -179,14 +199,16 @@ impl<'a> Context<'a> {
         data: &mut [u8],
         mut merge: impl FnMut(&mut [u8], usize, &[u8]),
     ) -> impl Future<Output = Result<()>> {
-        let (mut sending, mut receiving) = (self.sending(peer), self.receiving(peer, data.len()));
-        sending.end.mark_as_swap();
+        let (mut sending, mut receiving) = (Transfer::new(self, peer), Transfer::new(self, peer));
         let (mut sent, mut received) = (false, false);
         poll_fn(move |cx| {
-            sent = sent || sending.poll_send(cx.waker(), data)?.is_ready();
+            sent = sent || sending.poll_send(cx.waker(), data, Sending::swap)?.is_ready();
+            let length = data.len();
+            let up_to = sending.end.as_ref().map_or(length, |end| end.sent());
             let visit = &mut |at, piece: &mut [u8]| merge(data, at, piece);
-            let sink = Sink { visit, up_to: sending.end.sent(), answers: false };
-            received = received || receiving.poll_receive(cx.waker(), sink)?.is_ready();
+            let sink = Sink { visit, up_to, answers: false };
+            received =
+                received || receiving.poll_receive(cx.waker(), (length, None), sink)?.is_ready();
             if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
     }
@@ -195,9 +217,11 @@ impl<'a> Context<'a> {
     /// of it. Through shared memory the answer comes back in the very bytes that went out.
     #[inline]
     pub fn ask(self, peer: usize, data: &mut [u8]) -> impl Future<Output = Result<()>> {
-        let mut sending = self.sending(peer);
+        let mut sending = Transfer::new(self, peer);
         poll_fn(move |cx| {
-            sending.poll(cx.waker(), |operation, end, branch| operation.poll_ask(end, data, branch))
+            sending.poll(cx.waker(), Sending::new, |operation, end, branch| {
+                operation.poll_ask(end, data, branch)
+            })
         })
     }
 
@@ -221,9 +245,13 @@ impl<'a> Context<'a> {
         answers: bool,
         mut visit: impl FnMut(usize, &mut [u8]),
     ) -> impl Future<Output = Result<()>> {
-        let mut receiving = self.receiving(peer, length);
+        let mut receiving = Transfer::new(self, peer);
         poll_fn(move |cx| {
-            receiving.poll_receive(cx.waker(), Sink { visit: &mut visit, up_to: length, answers })
+            receiving.poll_receive(
+                cx.waker(),
+                (length, None),
+                Sink { visit: &mut visit, up_to: length, answers },
+            )
         })
     }
 }

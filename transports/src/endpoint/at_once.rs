@@ -3,9 +3,10 @@
 //! Each attempt either does the whole transfer or leaves it to [`Endpoint::poll_transfer`].
 
 use super::call::{Call, CallKey, Route};
-use super::transfer::{Receiving, Sending, Visit};
+use super::peer::Receipt;
+use super::transfer::{Sending, Visit};
 use super::{Endpoint, Operation};
-use crate::{Kind, Limits};
+use crate::{Kind, Limits, Rank};
 
 impl Call {
     #[inline]
@@ -15,34 +16,58 @@ impl Call {
 }
 
 impl Operation<'_> {
-    /// Tries to do all of `sending` now. After `false`, [`poll_send`](Self::poll_send) goes on.
+    /// Tries to send all of `data` now.
+    ///
+    /// # Errors
+    /// It is left to [`poll_send`](Self::poll_send), with this `Sending` if it has begun.
     #[inline(never)]
-    pub fn send_at_once(self, sending: &mut Sending, data: &[u8]) -> bool {
-        let endpoint = self.shared.enter_quietly();
-        endpoint.is_some_and(|mut endpoint| endpoint.send_at_once(self.key, sending, data))
+    pub fn send_at_once(
+        self,
+        peer: Rank,
+        step: u16,
+        data: &[u8],
+    ) -> Result<(), Option<Box<Sending>>> {
+        let mut endpoint = self.shared.enter_quietly().ok_or(None)?;
+        endpoint.send_at_once(self.key, Route { peer, step, outgoing: true }, data)
     }
 
-    /// Tries to do all of `receiving` now. After `false`, [`poll_receive`](Self::poll_receive) goes on.
+    /// Tries to receive a message of `length` bytes now. After `false`, it is left to
+    /// [`poll_receive`](Self::poll_receive).
     #[inline(never)]
-    pub fn receive_at_once(self, receiving: &Receiving, visit: Visit<'_>) -> bool {
-        let endpoint = self.shared.enter_quietly();
-        endpoint.is_some_and(|mut endpoint| endpoint.receive_at_once(self.key, receiving, visit))
+    pub fn receive_at_once(self, peer: Rank, step: u16, length: usize, visit: Visit<'_>) -> bool {
+        let Some(mut endpoint) = self.shared.enter_quietly() else { return false };
+        endpoint.receive_at_once(self.key, Route { peer, step, outgoing: false }, length, visit)
     }
+}
+
+#[cold]
+fn held_back(route: Route, length: usize, receipt: Receipt) -> Box<Sending> {
+    let mut sending = Box::new(Sending::new(route.peer, route.step));
+    sending.progress.note_sent_whole(length, receipt);
+    sending
 }
 
 impl Endpoint {
     #[inline(always)]
-    fn send_at_once(&mut self, key: CallKey, sending: &mut Sending, data: &[u8]) -> bool {
-        let (progress, call) = (&mut sending.progress, &mut self.calls[key.0]);
-        let Some(peer) = self.peers.met(progress.route.peer) else { return false };
+    fn send_at_once(
+        &mut self,
+        key: CallKey,
+        route: Route,
+        data: &[u8],
+    ) -> Result<(), Option<Box<Sending>>> {
+        let (call, peer) = (&mut self.calls[key.0], self.peers.met(route.peer).ok_or(None)?);
         let may_be_lent = data.len() > Limits::CONTROL && !call.regions.is_empty();
-        if !call.has_way(progress.route) || may_be_lent {
-            return false;
+        if !call.has_way(route) || may_be_lent {
+            return Err(None);
         }
-        let header = call.header(progress.route.step, Kind::Eager);
-        let Some(receipt) = peer.send_now(&header, data) else { return false };
-        progress.note_sent_whole(call, peer, data.len(), receipt);
-        peer.has_departed(receipt)
+        let receipt = peer.send_now(&call.header(route.step, Kind::Eager), data).ok_or(None)?;
+        peer.traffic.count_message(data.len());
+        call.moved = true;
+        if peer.has_departed(receipt) {
+            Ok(())
+        } else {
+            Err(Some(held_back(route, data.len(), receipt)))
+        }
     }
 
     /// A frame is usually a few dozen nanoseconds away, so a call that is alone waits that long.
@@ -52,10 +77,15 @@ impl Endpoint {
     }
 
     #[inline(always)]
-    fn receive_at_once(&mut self, key: CallKey, receiving: &Receiving, visit: Visit<'_>) -> bool {
+    fn receive_at_once(
+        &mut self,
+        key: CallKey,
+        route: Route,
+        length: usize,
+        visit: Visit<'_>,
+    ) -> bool {
         let is_alone = self.is_alone();
-        let (route, length, call) =
-            (receiving.progress.route, receiving.length, &mut self.calls[key.0]);
+        let call = &mut self.calls[key.0];
         let Some(peer) = self.peers.met(route.peer) else { return false };
         let Some(link) = &mut peer.link else { return false };
         // A read may bring a sleeper's frames along, which the full path passes on.

@@ -65,9 +65,10 @@ impl Operation<'_> {
     }
 
     /// Gives up a [`Sending`] or a [`Receiving`]. If the peer may know of it, the call fails.
-    #[cold]
     pub fn abandon(&self, progress: &mut Progress) {
-        if let Ok(mut endpoint) = self.shared.enter() {
+        if progress.ticket.is_some()
+            && let Ok(mut endpoint) = self.shared.enter()
+        {
             endpoint.abandon(self.key, progress);
         }
     }

@@ -33,6 +33,14 @@ pub struct Traffic {
     pub waited: Duration,
 }
 
+impl Traffic {
+    #[inline]
+    pub(super) fn count_message(&mut self, length: usize) {
+        self.messages += 1;
+        self.sent += length as u64;
+    }
+}
+
 /// Counts the frames posted to one peer, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Receipt(u64);

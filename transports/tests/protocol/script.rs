@@ -122,6 +122,7 @@ struct Call {
     sending: Sending,
     receiving: Receiving,
     is_offered: bool,
+    is_fresh: bool,
     /// How far pieces have been lent.
     lent: usize,
 }
@@ -143,17 +144,19 @@ impl Call {
             _ => {}
         }
         let receiving = Receiving::new(PEER, 0, length);
-        (ticket, Self { work, data, sending, receiving, is_offered, lent: 0 })
+        (ticket, Self { work, data, sending, receiving, is_offered, is_fresh: true, lent: 0 })
     }
 
     fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
+        let is_fresh = std::mem::take(&mut self.is_fresh);
         let Self { work, data, sending, receiving, lent, .. } = self;
-        match work {
-            Work::Send
-                if !sending.as_mut().is_under_way() && operation.send_at_once(sending, data) =>
-            {
-                Poll::Ready(Ok(()))
+        if is_fresh && *work == Work::Send {
+            match operation.send_at_once(PEER, 0, data) {
+                Ok(()) => return Poll::Ready(Ok(())),
+                Err(begun) => begun.into_iter().for_each(|begun| *sending = *begun),
             }
+        }
+        match work {
             Work::Send => operation.poll_send(sending, data, None),
             Work::Ask => operation.poll_ask(sending, data, None),
             Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
@@ -170,11 +173,12 @@ impl Call {
                     data[at..*lent].copy_from_slice(piece);
                 };
                 let answers = *work == Work::Answer;
-                let outcome = if !answers && operation.receive_at_once(receiving, visit) {
-                    Poll::Ready(Ok(()))
-                } else {
-                    operation.poll_receive(receiving, Sink { visit, up_to, answers }, None)
-                };
+                let outcome =
+                    if is_fresh && !answers && operation.receive_at_once(PEER, 0, up_to, visit) {
+                        Poll::Ready(Ok(()))
+                    } else {
+                        operation.poll_receive(receiving, Sink { visit, up_to, answers }, None)
+                    };
                 outcome.map_ok(|()| assert_eq!(*lent, up_to))
             }
         }
@@ -195,11 +199,8 @@ impl Call {
     }
 
     fn cancel((ticket, mut call): (Ticket<()>, Self)) {
-        for progress in [call.sending.as_mut(), call.receiving.as_mut()] {
-            if progress.is_under_way() {
-                ticket.operation().abandon(progress);
-            }
-        }
+        ticket.operation().abandon(call.sending.as_mut());
+        ticket.operation().abandon(call.receiving.as_mut());
     }
 }
 

@@ -40,8 +40,7 @@ impl Endpoint {
             let (peer, mut sending) = (self.peers.get(to), Sending::new(to, 0));
             let header = Header { call: address, tag, step: 0, kind: Kind::Letter };
             sending.progress.receipt = peer.post(&header, data);
-            peer.traffic.messages += 1;
-            peer.traffic.sent += data.len() as u64;
+            peer.traffic.count_message(data.len());
             self.flush(to);
             return Posted::Whole(sending);
         }

@@ -52,30 +52,17 @@ impl Progress {
         }
     }
 
-    /// Whether it has been polled and has not finished.
-    #[inline]
-    pub fn is_under_way(&self) -> bool {
-        self.ticket.is_some()
-    }
-
     /// Posts a whole message, as a `Swap` or as an `Eager` that has been paid for.
     fn send_whole(&mut self, call: &mut Call, peer: &mut Peer, kind: Kind, data: &[u8]) {
         let receipt = self.post(call, peer, kind, data, None);
-        self.note_sent_whole(call, peer, data.len(), receipt);
+        self.note_sent_whole(data.len(), receipt);
+        peer.traffic.count_message(data.len());
+        call.moved = true;
     }
 
-    #[inline(always)]
-    pub(super) fn note_sent_whole(
-        &mut self,
-        call: &mut Call,
-        peer: &mut Peer,
-        length: usize,
-        receipt: Receipt,
-    ) {
-        (self.done, self.granted, self.receipt) = (length, Some(length), receipt);
-        (self.opened, call.moved) = (true, true);
-        peer.traffic.messages += 1;
-        peer.traffic.sent += length as u64;
+    pub(super) fn note_sent_whole(&mut self, length: usize, receipt: Receipt) {
+        (self.done, self.granted, self.receipt, self.opened) =
+            (length, Some(length), receipt, true);
     }
 
     fn post(

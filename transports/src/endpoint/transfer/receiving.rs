@@ -13,8 +13,8 @@ const GRANT_BUDGET: usize = 4 << 20;
 /// The receiving end of one message.
 #[derive(Debug)]
 pub struct Receiving {
-    pub(in crate::endpoint) progress: Progress,
-    pub(in crate::endpoint) length: usize,
+    progress: Progress,
+    length: usize,
     /// The message's first frame has come.
     announced: bool,
     /// The address that the sink would only copy the message to.
@@ -39,11 +39,13 @@ impl Receiving {
         self.length
     }
 
-    /// Lets the peer write pieces straight to `home` if that is [pinned](crate::endpoint::Operation::pin). The
-    /// sink is not shown those, and `home` must be left alone until the transfer is over.
+    /// Lets the peer write pieces straight to the address `home` if that is
+    /// [pinned](crate::endpoint::Operation::pin). The sink is not shown those, and the memory must be
+    /// left alone until the transfer is over.
     #[inline]
-    pub fn land_in(&mut self, home: &mut [u8]) {
-        self.home = Some(home.as_ptr().addr());
+    #[must_use]
+    pub fn landing_at(self, home: Option<usize>) -> Self {
+        Self { home, ..self }
     }
 }
 

@@ -30,11 +30,13 @@ impl Sending {
         }
     }
 
-    /// Says that the call waits for as long a message in return, which may overwrite the bytes that
-    /// have been [`sent`](Self::sent).
+    /// As `new`, for a call that waits for as long a message in return, which may overwrite the bytes
+    /// that have been [`sent`](Self::sent).
     #[inline]
-    pub fn mark_as_swap(&mut self) {
-        self.progress.is_swap = true;
+    pub fn swap(peer: Rank, step: u16) -> Self {
+        let mut sending = Self::new(peer, step);
+        sending.progress.is_swap = true;
+        sending
     }
 
     /// How many leading bytes have been sent.
