@@ -17,13 +17,12 @@ pub const JOIN_WINDOW: usize = 16;
 pub fn join<F: Future<Output = Result<()>> + Unpin + Send>(
     futures: impl IntoIterator<Item = F, IntoIter: Send>,
 ) -> impl Future<Output = Result<()>> + Unpin + Send {
-    Join { unbegun: futures.into_iter(), have_all_begun: false, waiting: Vec::new() }
+    Join { unbegun: futures.into_iter().fuse(), waiting: Vec::new() }
 }
 
 /// The future of [`join`]. It keeps only those that do not finish at their first poll.
 struct Join<I, F> {
     unbegun: I,
-    have_all_begun: bool,
     waiting: Vec<F>,
 }
 
@@ -38,15 +37,13 @@ where
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let Self { unbegun, have_all_begun, waiting } = self.get_mut();
+        let Self { unbegun, waiting } = self.get_mut();
         if !waiting.is_empty() {
             advance(waiting, cx)?;
         }
-        while !*have_all_begun && waiting.len() < JOIN_WINDOW {
-            let Some(mut future) = unbegun.next() else {
-                *have_all_begun = true;
-                break;
-            };
+        while waiting.len() < JOIN_WINDOW
+            && let Some(mut future) = unbegun.next()
+        {
             if Pin::new(&mut future).poll(cx)?.is_pending() {
                 waiting.push(future);
             }

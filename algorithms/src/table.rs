@@ -26,7 +26,12 @@ macro_rules! algorithm {
             name: stringify!($name),
             applies: $applies,
             start: |ctx, call| match call {
-                Call::$kind(arguments) => Recycled::new(|| $folder::$name(ctx, arguments)),
+                // Moved field by field, the arguments go straight into the box. Moved whole, they
+                // would be copied with all of the future's state.
+                #[allow(unused_variables, reason = "a barrier has no fields")]
+                Call::$kind(arguments) => {
+                    Recycled::new(|| $folder::$name(ctx, crate::$kind { ..arguments }))
+                }
                 _ => misapplied(CallKind::$kind),
             },
         }

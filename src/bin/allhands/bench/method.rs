@@ -71,7 +71,7 @@ async fn median<T: Number, O: Operator<T>>(mut case: Case<T, O>, effort: Effort)
 /// The slowest rank's mean seconds per call. The last result is checked.
 async fn sample<T: Number, O: Operator<T>>(case: &mut Case<T, O>, calls: usize) -> Result<f64> {
     let (world, is_large) = (case.world.clone(), case.bytes() >= LARGE_BYTES);
-    let (mut spent, mut root) = (Duration::ZERO, 0);
+    let (mut spent, mut root, size) = (Duration::ZERO, 0, world.size());
     world.barrier().await?;
     let mut start = Instant::now();
     for call in 0..calls {
@@ -88,10 +88,10 @@ async fn sample<T: Number, O: Operator<T>>(case: &mut Case<T, O>, calls: usize) 
         if is_large {
             spent += start.elapsed();
         }
-        root = if root + 1 == world.size() { 0 } else { root + 1 };
+        root = if root + 1 == size { 0 } else { root + 1 };
     }
     let spent = if is_large { spent } else { start.elapsed() };
-    case.check(calls - 1, (calls - 1) % world.size())?;
+    case.check(calls - 1, (calls - 1) % size)?;
     Ok(world.allreduce_one(spent.as_secs_f64(), Max).await? / calls as f64)
 }
 
