@@ -151,6 +151,15 @@ pub trait Link: Send {
         take_peeked(self, header, length, may_spin, visit)
     }
 
+    /// Reads the payload of a frame with this `header` straight into `room`, as far as it has come,
+    /// and returns how many bytes that were. It is `None` if the link would save no copy, or if the
+    /// oldest frame is another or does not fit.
+    ///
+    /// Frames with this header may from now on be cut anywhere, until they have filled `room`.
+    fn read_into(&mut self, _header: &Header, _room: &mut [u8]) -> Option<usize> {
+        None
+    }
+
     /// Advances, and sends the peeked payload back under `header` without copying it. Returns
     /// `false`, having done neither, where that is not possible.
     fn turn_back(&mut self, _header: &Header) -> bool {

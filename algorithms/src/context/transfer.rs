@@ -6,7 +6,9 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
-use allhands_transports::{Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink};
+use allhands_transports::{
+    Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink, Visit,
+};
 use bytemuck::{NoUninit, Pod};
 
 use super::{Context, both};
@@ -70,22 +72,18 @@ impl Transfer<'_, Sending> {
 }
 
 impl Transfer<'_, Receiving> {
-    /// The message may be written straight to `home`, as [`Receiving::landing_at`] says.
     #[inline(always)]
-    fn poll_receive(
-        &mut self,
-        waker: &Waker,
-        (length, home): (usize, Option<usize>),
-        sink: Sink<'_>,
-    ) -> Poll<Result<()>> {
-        if !sink.answers
-            && sink.up_to >= length
-            && let Some((peer, step)) = self.fresh_route()
-            && self.ctx.state.operation.receive_at_once(peer, step, length, sink.visit)
-        {
+    fn receive_at_once(&self, length: usize, visit: Visit<'_>) -> bool {
+        let Some((peer, step)) = self.fresh_route() else { return false };
+        self.ctx.state.operation.receive_at_once(peer, step, length, visit)
+    }
+
+    #[inline(always)]
+    fn poll_receive(&mut self, waker: &Waker, length: usize, sink: Sink<'_>) -> Poll<Result<()>> {
+        if !sink.answers && sink.up_to >= length && self.receive_at_once(length, sink.visit) {
             return Poll::Ready(Ok(()));
         }
-        let begin = move |peer, step| Receiving::new(peer, step, length).landing_at(home);
+        let begin = move |peer, step| Receiving::new(peer, step, length);
         self.poll(waker, begin, move |operation, end, branch| {
             operation.poll_receive(end, sink, branch)
         })
@@ -134,10 +132,14 @@ impl Context<'_> {
         let data: &mut [u8] = bytemuck::cast_slice_mut(data);
         let mut receiving = Transfer::new(self, peer);
         poll_fn(move |cx| {
-            let (up_to, home) = (data.len(), Some(data.as_ptr().addr()));
-            let visit =
-                &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
-            receiving.poll_receive(cx.waker(), (up_to, home), Sink { visit, up_to, answers: false })
+            let length = data.len();
+            if receiving.receive_at_once(length, &mut |_, whole| data.copy_from_slice(whole)) {
+                return Poll::Ready(Ok(()));
+            }
+            let begin = move |peer, step| Receiving::new(peer, step, length);
+            receiving.poll(cx.waker(), begin, |operation, end, branch| {
+                operation.poll_receive_into(end, data, branch)
+            })
         })
     }
 
@@ -207,8 +209,7 @@ impl Context<'_> {
             let up_to = sending.end.as_ref().map_or(length, |end| end.sent());
             let visit = &mut |at, piece: &mut [u8]| merge(data, at, piece);
             let sink = Sink { visit, up_to, answers: false };
-            received =
-                received || receiving.poll_receive(cx.waker(), (length, None), sink)?.is_ready();
+            received = received || receiving.poll_receive(cx.waker(), length, sink)?.is_ready();
             if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
     }
@@ -249,7 +250,7 @@ impl Context<'_> {
         poll_fn(move |cx| {
             receiving.poll_receive(
                 cx.waker(),
-                (length, None),
+                length,
                 Sink { visit: &mut visit, up_to: length, answers },
             )
         })

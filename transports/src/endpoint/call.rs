@@ -25,6 +25,12 @@ pub(super) struct Arrival {
     pub(super) payload: Kept,
 }
 
+impl Arrival {
+    pub(super) fn is_on(&self, route: Route) -> bool {
+        self.from == route.peer && route.carries(&self.header)
+    }
+}
+
 /// One direction between a call and a peer. Transfers on one route take turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Route {

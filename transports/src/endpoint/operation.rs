@@ -49,6 +49,20 @@ impl Operation<'_> {
         self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
     }
 
+    /// Goes on receiving into `data`, which must be as long as the message. If that is
+    /// [pinned](Self::pin), it must be left alone until the transfer is over.
+    pub fn poll_receive_into(
+        &self,
+        receiving: &mut Receiving,
+        data: &mut [u8],
+        branch: Branch<'_>,
+    ) -> Poll<Step> {
+        let step = |endpoint: &mut Endpoint, receiving: &mut _| {
+            endpoint.receive_into(self.key, receiving, data)
+        };
+        self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
+    }
+
     /// Waits for the next message of the peer and step of `probe`, which is used for nothing else,
     /// and leaves its [`length`](Receiving::length) there.
     pub fn poll_probe(&self, probe: &mut Receiving, branch: Branch<'_>) -> Poll<Step> {

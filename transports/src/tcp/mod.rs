@@ -7,7 +7,7 @@ mod outbox;
 mod tests;
 mod watch;
 
-use std::io;
+use std::io::{self, Read};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::task::Waker;
@@ -83,11 +83,8 @@ impl TcpLink {
 
     /// Reads once, and returns whether anything came.
     fn read(&mut self) -> io::Result<bool> {
-        match self.inbox.fill(&*self.socket) {
-            Ok(0) => _ = self.failure.get_or_insert_with(closed),
-            Ok(_) => return Ok(true),
-            Err(error) if is_transient(&error) => {}
-            Err(error) => _ = self.failure.get_or_insert(error),
+        if count_read(self.inbox.fill(&*self.socket), &mut self.failure) > 0 {
+            return Ok(true);
         }
         self.failure.as_ref().map_or(Ok(false), |failure| Err(report(failure)))
     }
@@ -122,6 +119,20 @@ impl Link for TcpLink {
         self.inbox.advance();
     }
 
+    fn read_into(&mut self, header: &Header, room: &mut [u8]) -> Option<usize> {
+        self.inbox.awaited = Some((*header, room.len()));
+        // `peek` reports any error again.
+        self.inbox.has_frame().ok()?;
+        if !self.inbox.has_header() && self.read().ok()? {
+            self.inbox.has_frame().ok()?;
+        }
+        if !self.inbox.is_awaited() {
+            return (!self.inbox.has_header()).then_some(0);
+        }
+        let Self { inbox, socket, failure, .. } = self;
+        Some(inbox.pour(room, |rest| count_read((&**socket).read(rest), failure)))
+    }
+
     fn arm(&mut self, _engine: &Waker) -> bool {
         if self.awaits_room && self.flush() {
             self.awaits_room = false;
@@ -136,6 +147,8 @@ impl Link for TcpLink {
     }
 
     fn notice(&mut self) {
+        // The receiver may not be polling, and whole frames are cheaper to set aside.
+        self.inbox.awaited = None;
         if let Err(error) = self.watch.check(self.socket.as_fd()) {
             self.failure.get_or_insert(error);
         }
@@ -160,6 +173,17 @@ impl Link for TcpLink {
         }
         self.failure.is_some() || kernel::has_delivered_all(self.socket.as_fd())
     }
+}
+
+/// How many bytes a read gave. If it shows that no more will come, `failure` says why.
+fn count_read(read: io::Result<usize>, failure: &mut Option<io::Error>) -> usize {
+    match read {
+        Ok(0) => _ = failure.get_or_insert_with(closed),
+        Ok(count) => return count,
+        Err(error) if is_transient(&error) => {}
+        Err(error) => _ = failure.get_or_insert(error),
+    }
+    0
 }
 
 pub(crate) fn is_transient(error: &io::Error) -> bool {

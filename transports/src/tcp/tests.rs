@@ -51,6 +51,23 @@ fn frames_of_every_size_survive_short_writes() {
 }
 
 #[test]
+fn a_payload_is_read_into_its_room_and_other_frames_are_left() {
+    let [mut near, mut far] = pair();
+    let (payload, mut room, mut done) = (pattern(0, MAX_CHUNK), vec![0; MAX_CHUNK], 0);
+    assert_eq!(far.read_into(&header(1), &mut room), Some(0));
+    say(&mut near, b"first");
+    assert!(near.send(&header(1), &payload));
+    eventually(|| far.read_into(&header(1), &mut room).is_none().then_some(()));
+    assert_eq!(hear(&mut far).unwrap(), b"first");
+    eventually(|| {
+        near.flush();
+        done += far.read_into(&header(1), &mut room[done..]).unwrap();
+        (done == MAX_CHUNK).then_some(())
+    });
+    assert!(room == payload && far.peek().unwrap().is_none());
+}
+
+#[test]
 fn small_frames_wait_for_flush_and_arm_tells_of_work() {
     let [mut near, mut far] = pair();
     assert!(near.send(&header(0), b"held"));
@@ -156,5 +173,44 @@ proptest! {
             prop_assert_eq!(&*inbox.frame()?.unwrap().payload, pattern(at, length));
             inbox.advance();
         }
+    }
+
+    #[test]
+    fn an_awaited_message_is_whole_however_it_is_taken(
+        lengths in prop::collection::vec(1..=2048_usize, 1..8),
+        steps in prop::collection::vec((0..3, 1..3000_u64), 1..8),
+    ) {
+        let message = pattern(0, lengths.iter().sum());
+        let (mut stream, mut rest) = (Vec::new(), &message[..]);
+        for &length in &lengths {
+            stream.extend([&header(0).encode(length), rest.split_off(..length).unwrap()].concat());
+            stream.extend([&header(1).encode(5)[..], b"other"].concat());
+        }
+        let (mut stream, mut inbox) = (&stream[..], Inbox::new(2048));
+        let (mut output, mut done, mut others) = (vec![0; message.len()], 0, 0);
+        for &(way, cut) in steps.iter().cycle().take(2 * stream.len()) {
+            let mut source = Read::take(&mut stream, cut);
+            match way {
+                0 => inbox.awaited = Some((header(0), message.len() - done)),
+                1 => inbox.awaited = None,
+                _ => {}
+            }
+            inbox.has_frame()?;
+            if way == 0 && inbox.is_awaited() {
+                done += inbox.pour(&mut output[done..], |rest| source.read(rest).unwrap());
+            } else if let Some(Frame { header: found, payload }) = inbox.frame()? {
+                if found == header(0) {
+                    output[done..][..payload.len()].copy_from_slice(payload);
+                    done += payload.len();
+                } else {
+                    prop_assert_eq!(&*payload, b"other");
+                    others += 1;
+                }
+                inbox.advance();
+            } else if inbox.fill(source)? == 0 {
+                break;
+            }
+        }
+        prop_assert!(stream.is_empty() && output == message && others == lengths.len());
     }
 }

@@ -111,6 +111,7 @@ enum Work {
     Send,
     Ask,
     Receive,
+    ReceiveInto,
     Answer,
     Post,
     Collect,
@@ -158,6 +159,7 @@ impl Call {
         }
         match work {
             Work::Send => operation.poll_send(sending, data, None),
+            Work::ReceiveInto => operation.poll_receive_into(receiving, data, None),
             Work::Ask => operation.poll_ask(sending, data, None),
             Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
             Work::Post => operation.poll_posted(sending, None),

@@ -123,10 +123,7 @@ impl Endpoint {
         let route = progress.route;
         let (peer, call) = (self.peers.get(route.peer), &mut self.calls[key.0]);
         let answer = call.header(route.step, Kind::Answer);
-        let early = call
-            .inbox
-            .iter()
-            .position(|early| early.from == route.peer && route.carries(&early.header));
+        let early = call.inbox.iter().position(|early| early.is_on(route));
         let (kind, bytes, verdict);
         if let Some(at) = early {
             let arrival = &mut call.inbox[at];

@@ -38,15 +38,6 @@ impl Receiving {
     pub fn length(&self) -> usize {
         self.length
     }
-
-    /// Lets the peer write pieces straight to the address `home` if that is
-    /// [pinned](crate::endpoint::Operation::pin). The sink is not shown those, and the memory must be
-    /// left alone until the transfer is over.
-    #[inline]
-    #[must_use]
-    pub fn landing_at(self, home: Option<usize>) -> Self {
-        Self { home, ..self }
-    }
 }
 
 /// Is lent each piece of a message with its offset, in order.
@@ -92,6 +83,38 @@ impl Endpoint {
         Ok(*announced)
     }
 
+    /// Moves the next piece to its place in `data`, and returns whether that was all. A link may put
+    /// it there itself, and so may the peer if `data` is pinned.
+    pub(in crate::endpoint) fn receive_into(
+        &mut self,
+        key: CallKey,
+        receiving: &mut Receiving,
+        data: &mut [u8],
+    ) -> Step<bool> {
+        receiving.home = Some(data.as_ptr().addr());
+        let Receiving { ref mut progress, length, announced, home } = *receiving;
+        let (call, peer) = (&mut self.calls[key.0], self.peers.get(progress.route.peer));
+        let room = &mut data[progress.done..progress.granted.unwrap_or(0).max(progress.done)];
+        if announced
+            && !room.is_empty()
+            && !call.inbox.iter().any(|early| early.is_on(progress.route))
+            && let Some(link) = &mut peer.link
+            && let Some(count) =
+                link.read_into(&call.header(progress.route.step, Kind::Chunk), room)
+        {
+            peer.attended = true;
+            if count > 0 {
+                (peer.passed_over, call.stirred, call.moved) = (false, true, true);
+                peer.traffic.received += count as u64;
+                progress.done += count;
+                self.grant(key, progress, length, home);
+            }
+            return Ok(progress.done == length);
+        }
+        let visit = &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
+        self.receive_some(key, receiving, &mut Sink { visit, up_to: length, answers: false })
+    }
+
     /// Lends the next piece to `sink`, and returns whether that was all.
     #[inline]
     pub(in crate::endpoint) fn receive_some(
@@ -115,8 +138,8 @@ impl Endpoint {
             let lend = |kind, payload: &mut [u8]| {
                 let count = if kind == Kind::Placed { read_count(payload)? } else { payload.len() };
                 let end = start.saturating_add(count);
-                let is_granted =
-                    end == granted || (end < granted && end.is_multiple_of(Limits::GRAIN));
+                let is_good_cut = home.is_some() || end.is_multiple_of(Limits::GRAIN);
+                let is_granted = end == granted || (end < granted && is_good_cut);
                 match (kind, *announced) {
                     (Kind::Offer, false) => {
                         let offered = read_count(payload)?;
@@ -158,7 +181,7 @@ impl Endpoint {
             if end < length {
                 if sink.answers {
                     progress.granted = Some(length.min(granted + (end - start)));
-                } else if granted < length {
+                } else {
                     self.grant(key, progress, length, home);
                 }
                 // One piece per poll, so that the call's other transfers keep pace.
@@ -168,15 +191,18 @@ impl Endpoint {
         Ok(true)
     }
 
-    /// Lets the sender run a window ahead, unless more than half a window is still open.
+    /// Lets the sender run a window ahead, unless all or more than half a window is still open.
     fn grant(&mut self, key: CallKey, progress: &mut Progress, length: usize, home: Option<usize>) {
+        if progress.granted == Some(length) {
+            return;
+        }
         let Route { peer: from, step, .. } = progress.route;
         let share = GRANT_BUDGET / self.waiting.transfers.max(1);
         let peer = self.peers.get(from);
         let chunk = peer.limits.chunk.max(1);
         let window = (share / chunk * chunk).min(peer.limits.window).max(chunk);
         if progress.granted.is_none_or(|granted| granted - progress.done <= window / 2) {
-            let granted = length.min(progress.done + window);
+            let granted = length.min(progress.done.next_multiple_of(Limits::GRAIN) + window);
             let call = &self.calls[key.0];
             let landing = home.and_then(|home| peer.landing(&call.regions, home..home + length));
             let words: &[u64] = match landing {
