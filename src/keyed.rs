@@ -26,7 +26,8 @@ impl Communicator {
     /// # Errors
     /// A key is used once. Every call on the handle fails with [`Error::InvalidArgument`], and the
     /// key's first handle is not disturbed, if:
-    /// - the key is in use on this rank, or among the last 65,536 that it finished with;
+    /// - the key is in use on this rank, or is one that it remembers, as it does at least the last
+    ///   65,536 that it finished with;
     /// - peers used it more than [`key_expiry`](crate::Config::key_expiry) ago. Their calls have
     ///   then failed with [`Error::Cancelled`].
     ///

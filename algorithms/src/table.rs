@@ -28,7 +28,11 @@ macro_rules! algorithm {
             start: |ctx, call| match call {
                 // Moved field by field, the arguments go straight into the box. Moved whole, they
                 // would be copied with all of the future's state.
-                #[allow(unused_variables, reason = "a barrier has no fields")]
+                #[allow(
+                    unused_variables,
+                    clippy::needless_update,
+                    reason = "a barrier has no fields"
+                )]
                 Call::$kind(arguments) => {
                     Recycled::new(|| $folder::$name(ctx, crate::$kind { ..arguments }))
                 }

@@ -242,18 +242,21 @@ async fn gatherv<T: Element>(
 ) -> Result<()> {
     ctx.check_rank("root", root)?;
     let is_root = ctx.rank() == root;
+    parts.clear();
     if can_probe::<T>(ctx, CallKind::Gather) {
         if is_root {
             return gather_parts(ctx, CallKind::Gatherv, mine, parts).await;
         }
-        parts.clear();
         return ctx.send(root, mine).await;
     }
     let mut counts = vec![0; if is_root { ctx.size() } else { 0 }];
     gather(ctx, &[mine.len()], &mut counts, root).await?;
     let offsets = offsets_of(counts);
-    let mut all = Arrivals::new(CallKind::Gatherv, offsets[offsets.len() - 1], parts.take_spare())?;
     let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(mine));
+    if !is_root {
+        return ctx.run(Call::Gather(Gather { mine, all: &mut [], blocks, root })).await;
+    }
+    let mut all = Arrivals::new(CallKind::Gatherv, offsets[ctx.size()], parts.take_spare())?;
     ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
     *parts = Parts::new(all.commit()?, offsets);
     Ok(())

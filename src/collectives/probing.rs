@@ -3,9 +3,11 @@
 
 use allhands_algorithms::peers::backward;
 use allhands_algorithms::{Blocks, CallKind, Context, Gather, JOIN_WINDOW, both, gather, join};
+use futures::TryFutureExt;
 
 use super::Arrivals;
-use super::layout::{in_bytes, offsets_of};
+use super::layout::in_bytes;
+use crate::parts::Offsets;
 use crate::{Element, Parts, Result};
 
 /// Whether the lengths can be probed in a call whose parts move as a collective of this `kind`.
@@ -18,8 +20,11 @@ pub(super) fn can_probe<T>(ctx: Context<'_>, kind: CallKind) -> bool {
 
 /// The number of elements in the next message from `peer`.
 #[inline]
-pub(super) async fn count_from<T>(ctx: Context<'_>, peer: usize) -> Result<usize> {
-    Ok(ctx.probe(peer).await? / size_of::<T>())
+pub(super) fn count_from<T>(
+    ctx: Context<'_>,
+    peer: usize,
+) -> impl Future<Output = Result<usize>> + Unpin + Send {
+    ctx.probe(peer).map_ok(|bytes| bytes / size_of::<T>())
 }
 
 /// Replaces `parts` by a part from every other rank, and `own`.
@@ -30,12 +35,15 @@ pub(super) async fn gather_parts<T: Element>(
     own: &[T],
     parts: &mut Parts<T>,
 ) -> Result<()> {
-    let (root, mut offsets, mut total) = (ctx.rank(), offsets_of([]), 0_usize);
-    for rank in 0..ctx.size() {
-        let count = if rank == root { own.len() } else { count_from::<T>(ctx, rank).await? };
-        total = total.saturating_add(count);
-        offsets.push(total);
-    }
+    let (root, mut offsets) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size() + 1));
+    let others = offsets[1..].iter_mut().enumerate().filter(|&(rank, _)| rank != root);
+    join(others.map(|(rank, slot)| count_from::<T>(ctx, rank).map_ok(move |count| *slot = count)))
+        .await?;
+    offsets[0] = 0;
+    let total = offsets.iter_mut().fold(0_usize, |total, count| {
+        *count = total.saturating_add(*count);
+        *count
+    });
     let mut all = Arrivals::new(kind, total, parts.take_spare())?;
     let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(own));
     gather::direct(ctx, Gather { mine, all: all.bytes(), blocks, root }).await?;

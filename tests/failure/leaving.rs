@@ -38,6 +38,26 @@ async fn a_rank_that_drops_one_communicator_is_lost_to_it_alone() {
     .await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_late_part_does_not_hide_a_cancelled_one() {
+    in_process(3, |world| async move {
+        let call = world.gatherv(&[1], 0);
+        match world.rank() {
+            0 => assert!(matches!(call.await, Err(allhands::Error::Cancelled { rank: 2, .. }))),
+            1 => {
+                world.recv::<u8>(&mut [], 0, 0).await.unwrap();
+                drop(call);
+            }
+            _ => drop(call),
+        }
+        if world.rank() == 0 {
+            world.send::<u8>(&[], 1, 0).await.unwrap();
+        }
+        checked_sum(&world, 1).await.unwrap();
+    })
+    .await;
+}
+
 #[test]
 fn a_panic_ends_every_rank() {
     let program = Program::new(async |world| {

@@ -94,6 +94,7 @@ impl<T: AsMut<Progress>> Drop for Transfer<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         #[cold]
+        #[allow(clippy::boxed_local, reason = "freeing the box is part of the cold work")]
         fn abandon(operation: Operation<'_>, mut end: Box<impl AsMut<Progress>>) {
             operation.abandon((*end).as_mut());
         }

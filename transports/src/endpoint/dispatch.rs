@@ -50,7 +50,7 @@ impl Endpoint {
                 let own = &self.calls[drainer.call.0];
                 if own.id == header.call {
                     (own.tag == header.tag).then_some(drainer.call)
-                } else if length > Limits::CONTROL
+                } else if (length > Limits::CONTROL || header.kind == Kind::Chunk)
                     && let Standing::Known(owner) = self.orders.standing(header.call)
                 {
                     self.calls[owner.0].waits_for(from).then_some(owner)
@@ -59,9 +59,10 @@ impl Endpoint {
                 }
             });
             // Another call gets its one chance only once the drainer has let go of the thread.
-            peer.passed_over = spared
-                .zip(sparer)
-                .is_some_and(|(owner, drainer)| owner == drainer.call || !drainer.busy);
+            let is_counted = |(owner, drainer): (_, Drainer)| {
+                owner == drainer.call || !drainer.busy || peer.passed_over
+            };
+            peer.passed_over = spared.zip(sparer).is_some_and(is_counted);
             if let Some(owner) = spared {
                 self.stir(owner);
                 return true;

@@ -101,7 +101,8 @@ pub(super) enum Standing {
 pub(super) struct Orders {
     pub(super) slab: Slab<Order>,
     by_context: Map<ContextId, OrderKey>,
-    closed: Recent<ContextId, Closure, 65_536>,
+    /// By context, as bytes so that entries have no padding.
+    closed: Recent<[u8; 16], Closure, 65_536>,
     /// Why calls failed, for peers that ask late.
     pub(super) failed: Recent<CallId, Fault, 4096>,
 }
@@ -112,7 +113,7 @@ impl Orders {
     }
 
     pub(super) fn closure(&self, context: ContextId) -> Option<Closure> {
-        self.closed.get(&context).copied()
+        self.closed.get(&bytemuck::cast(context.0)).copied()
     }
 
     pub(super) fn get_or_add(&mut self, context: ContextId) -> OrderKey {
@@ -187,7 +188,7 @@ impl Endpoint {
         }
         let order = self.orders.slab.remove(key.0);
         self.orders.by_context.remove(&order.context);
-        self.orders.closed.insert(order.context, order.closure);
+        self.orders.closed.insert(bytemuck::cast(order.context.0), order.closure);
         order.mail.into_iter().for_each(|mail| self.discard_mail(*mail));
     }
 

@@ -181,6 +181,7 @@ impl Link for ShmLink {
         self.lent.is_empty() || self.take_back_regions()
     }
 
+    #[allow(clippy::match_overlapping_arm, reason = "the first arm that fits is meant")]
     fn send_now(&mut self, header: &Header, payload: &[u8]) -> Sent {
         // Each arm is compiled for its own kind of place.
         match payload.len() {
@@ -211,6 +212,7 @@ impl Link for ShmLink {
         Ok(Some(Frame { header, payload }))
     }
 
+    #[allow(clippy::match_overlapping_arm, reason = "the first arm that fits is meant")]
     fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
         let looks = if may_spin { LOOKS } else { 0 };
         // Each arm is compiled for its own kind of place.

@@ -81,6 +81,10 @@ impl Inbox {
     }
 
     pub(super) fn advance(&mut self) {
+        // If the receiver has not come for a glimpse, the rest is better read whole.
+        if self.frame_end() > self.end {
+            self.awaited = None;
+        }
         self.discard(self.arrived().len());
     }
 
