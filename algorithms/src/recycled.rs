@@ -84,6 +84,8 @@ impl<'a, T> Recycled<'a, T> {
     }
 }
 
+/// # Safety
+/// `slot` is empty, or owns a `Box<F>`.
 unsafe fn poll<F: Future<Output = Result<T>>, T>(
     slot: &mut Option<NonNull<()>>,
     cx: &mut Context<'_>,
@@ -98,6 +100,8 @@ unsafe fn poll<F: Future<Output = Result<T>>, T>(
     Poll::Ready(outcome)
 }
 
+/// # Safety
+/// `future` owns a `Box<F>`, and is not used again.
 #[inline(always)]
 unsafe fn free<F>(future: NonNull<()>) {
     // SAFETY: it came from a `Box<F>`, and what `swap_spare` returns has the same layout.
