@@ -6,7 +6,7 @@ use allhands_algorithms::{Blocks, CallKind, Context, Gather, JOIN_WINDOW, both, 
 use futures::TryFutureExt;
 
 use super::Arrivals;
-use super::layout::in_bytes;
+use super::layout::{in_bytes, offsets_of};
 use crate::parts::Offsets;
 use crate::{Element, Parts, Result};
 
@@ -35,16 +35,12 @@ pub(super) async fn gather_parts<T: Element>(
     own: &[T],
     parts: &mut Parts<T>,
 ) -> Result<()> {
-    let (root, mut offsets) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size() + 1));
-    let others = offsets[1..].iter_mut().enumerate().filter(|&(rank, _)| rank != root);
+    let (root, mut counts) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size()));
+    let others = counts.iter_mut().enumerate().filter(|&(rank, _)| rank != root);
     join(others.map(|(rank, slot)| count_from::<T>(ctx, rank).map_ok(move |count| *slot = count)))
         .await?;
-    offsets[0] = 0;
-    let total = offsets.iter_mut().fold(0_usize, |total, count| {
-        *count = total.saturating_add(*count);
-        *count
-    });
-    let mut all = Arrivals::new(kind, total, parts.take_spare())?;
+    let offsets = offsets_of(counts.iter().copied());
+    let mut all = Arrivals::new(kind, offsets[ctx.size()], parts.take_spare())?;
     let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(own));
     gather::direct(ctx, Gather { mine, all: all.bytes(), blocks, root }).await?;
     *parts = Parts::new(all.commit()?, offsets);

@@ -43,6 +43,7 @@ pub(crate) enum Pace {
 pub(crate) struct Ladder<'a, F> {
     algorithm: Pin<&'a mut F>,
     call: &'a CallState<'a>,
+    /// Not a `Box`, whose drop would not be inlined, and so would cost untraced calls too.
     span: Option<Arc<Span>>,
     rung: Rung,
 }
