@@ -3,6 +3,7 @@
 //! Programs use the `allhands` crate. `docs/protocol.md` describes what travels on a link.
 
 mod buffer;
+pub mod bulk;
 mod endpoint;
 mod fault;
 mod frame;

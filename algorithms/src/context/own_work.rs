@@ -3,6 +3,8 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
+use allhands_transports::bulk;
+
 use super::Context;
 use crate::{Reducer, Result};
 
@@ -19,11 +21,11 @@ impl Context<'_> {
     pub fn copy(self, mut from: &[u8], mut to: &mut [u8]) -> impl Future<Output = Result<()>> {
         poll_fn(move |cx| {
             if from.len() <= PIECE {
-                to.copy_from_slice(from);
+                bulk::copy(to, from);
                 return Poll::Ready(Ok(()));
             }
             let (piece, rest) = std::mem::take(&mut to).split_at_mut(PIECE);
-            piece.copy_from_slice(&from[..PIECE]);
+            bulk::copy(piece, &from[..PIECE]);
             (from, to) = (&from[PIECE..], rest);
             self.carry_on(cx.waker())
         })

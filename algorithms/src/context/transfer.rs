@@ -7,7 +7,7 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
 use allhands_transports::{
-    Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink, Visit,
+    Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink, Visit, bulk,
 };
 use bytemuck::{NoUninit, Pod};
 
@@ -134,7 +134,7 @@ impl Context<'_> {
         let mut receiving = Transfer::new(self, peer);
         poll_fn(move |cx| {
             let length = data.len();
-            if receiving.receive_at_once(length, &mut |_, whole| data.copy_from_slice(whole)) {
+            if receiving.receive_at_once(length, &mut |_, whole| bulk::copy(data, whole)) {
                 return Poll::Ready(Ok(()));
             }
             let begin = move |peer, step| Receiving::new(peer, step, length);

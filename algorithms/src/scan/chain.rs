@@ -1,3 +1,5 @@
+use allhands_transports::bulk;
+
 use crate::peers::neighbours;
 use crate::segments::{Segments, scratch};
 use crate::{Context, Operand, Result, Scan};
@@ -24,7 +26,7 @@ pub async fn chain(ctx: Context<'_>, Scan { data, reducer, inclusive }: Scan<'_>
                 ctx.recv_elements(previous, own.len(), reducer, |at, lower| {
                     let own = &mut own[at..][..lower.len()];
                     reducer.combine(&mut onward[at..][..lower.len()], lower, own);
-                    own.copy_from_slice(lower);
+                    bulk::copy(own, lower);
                 })
                 .await?;
                 ctx.send(next, &onward).await?;

@@ -30,7 +30,7 @@ use self::socket::Socket;
 use crate::frame::violation;
 use crate::link::{send_and_flush, take_peeked};
 use crate::net::Private;
-use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Sent, Visit};
+use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Sent, Visit, bulk};
 
 /// How often a brief wait looks for a frame.
 const LOOKS: u32 = 64;
@@ -156,7 +156,7 @@ impl Link for ShmLink {
             return false;
         };
         self.refused = None;
-        self.segment.place(lane, place, length).copy_from_slice(payload);
+        bulk::copy(self.segment.place(lane, place, length), payload);
         self.publish(header, length, place);
         true
     }

@@ -13,7 +13,7 @@ const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(4096);
 const FIXED_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
 /// What one rank spends on slots over all of its peers, so a host's total is linear in ranks.
 const SLOT_BUDGET: usize = 4 << 20;
-const LARGEST_SLOT: usize = 256 << 10;
+const LARGEST_SLOT: usize = 128 << 10;
 
 /// Makes the memory for one link, sized for a host with this many ranks.
 ///

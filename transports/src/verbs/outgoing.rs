@@ -99,7 +99,7 @@ impl Outgoing {
         // Every frame has room for the longest envelope, and a copy of fixed length needs no call.
         let room = share.bytes(Half::Staging, start..start + extent(frame));
         room[..Envelope::MAX_BYTES].copy_from_slice(&envelope.encode());
-        room[own_bytes..][..copied.len()].copy_from_slice(copied);
+        crate::bulk::copy(&mut room[own_bytes..][..copied.len()], copied);
         match body {
             Body::Copied(bytes) => counters::add(Counter::Staged, bytes.len()),
             Body::Gathered(span) => counters::add(Counter::Gathered, span.length),

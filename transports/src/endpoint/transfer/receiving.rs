@@ -5,7 +5,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::read_count;
 use crate::frame::violation;
-use crate::{Kind, Landing, Limits, Rank};
+use crate::{Kind, Landing, Limits, Rank, bulk};
 
 /// What a rank grants over all of its receives, which bounds what it may have to set aside.
 const GRANT_BUDGET: usize = 4 << 20;
@@ -111,7 +111,7 @@ impl Endpoint {
             }
             return Ok(progress.done == length);
         }
-        let visit = &mut |at, piece: &mut [u8]| data[at..][..piece.len()].copy_from_slice(piece);
+        let visit = &mut |at, piece: &mut [u8]| bulk::copy(&mut data[at..][..piece.len()], piece);
         self.receive_some(key, receiving, &mut Sink { visit, up_to: length, answers: false })
     }
 

@@ -5,7 +5,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::{Drainer, read_count, read_grant};
 use crate::frame::violation;
-use crate::{Kind, Landing, Limits, Rank};
+use crate::{Kind, Landing, Limits, Rank, bulk};
 
 /// The sending end of one message.
 #[derive(Debug)]
@@ -157,7 +157,7 @@ impl Endpoint {
             let place = data[*answered..sent].get_mut(..count);
             let place = place.ok_or_else(|| violation("an answer to nothing"))?;
             if kind == Kind::Answer {
-                place.copy_from_slice(payload);
+                bulk::copy(place, payload);
             }
             *answered += count;
             Ok(Verdict::Consumed)
