@@ -8,6 +8,7 @@ mod model;
 mod ring;
 mod segment;
 mod socket;
+mod stock;
 
 /// What `ring` is built on. `model` builds it a second time, on loom.
 mod atomics {
@@ -71,7 +72,7 @@ impl ShmLink {
             segment,
             outgoing,
             incoming,
-            producer: Producer::default(),
+            producer: Producer::new(is_creator),
             consumer: Consumer::default(),
             head: None,
             unannounced: false,
@@ -122,8 +123,19 @@ impl ShmLink {
 
     #[inline(always)]
     fn release(&mut self, place: Place, length: usize) {
+        // A frame out tends to follow a frame in, and its cell is still in the peer's cache.
+        self.segment.prefetch(self.outgoing, self.producer.next_cell(), 1);
         let ring = self.segment.ring(self.incoming);
-        if self.consumer.advance(ring, place, length) && ring.wants_room.claim() {
+        let mut has_made_room = self.consumer.advance(ring, place, length);
+        match place {
+            Place::Slot(slot) => {
+                self.producer.trade(self.segment.ring(self.outgoing), ring, slot);
+                has_made_room = true;
+            }
+            Place::Returned(slot) => self.producer.reclaim(slot),
+            _ => {}
+        }
+        if has_made_room && ring.wants_room.claim() {
             self.socket.ring_bell();
         }
     }
@@ -143,9 +155,9 @@ impl Link for ShmLink {
     }
 
     fn limits(&self) -> Limits {
-        // Half of the slots, so that a second message finds room beside a long one.
+        // Half of one end's slots, so that a second message finds room beside a long one.
         let chunk = self.segment.slot_bytes;
-        Limits { chunk, window: chunk * usize::from(SLOTS).div_ceil(2) }
+        Limits { chunk, window: chunk * usize::from(SLOTS) / 4 }
     }
 
     #[inline(always)]
@@ -186,7 +198,14 @@ impl Link for ShmLink {
         // Each arm is compiled for its own kind of place.
         match payload.len() {
             ..=INLINE_BYTES => send_and_flush(self, header, payload),
-            ..=ANNEX_LIMIT => send_and_flush(self, header, payload),
+            ..=ANNEX_LIMIT => {
+                let sent = send_and_flush(self, header, payload);
+                // The next payload is likely to be as long.
+                if let Some(place) = self.producer.find(payload.len()) {
+                    self.segment.prefetch(self.outgoing, place, payload.len());
+                }
+                sent
+            }
             _ => send_and_flush(self, header, payload),
         }
     }
@@ -201,7 +220,6 @@ impl Link for ShmLink {
         // Whatever the peer does to the cell meanwhile, the payload stays where it is.
         let (place, length) = *self.head.get_or_insert((entry.place, length));
         let payload = match place {
-            Place::Returned(_) => self.segment.place(self.outgoing, place, length),
             Place::Region(_) => {
                 let note = self.segment.place(self.incoming, place, size_of::<[u64; 2]>());
                 let [id, offset] = bytemuck::pod_read_unaligned(note);
@@ -234,19 +252,20 @@ impl Link for ShmLink {
     }
 
     fn advance(&mut self) {
-        let Some((place, length)) = self.head.take() else { return };
-        if let Place::Returned(slot) = place {
-            self.producer.reclaim(slot);
+        if let Some((place, length)) = self.head.take() {
+            self.release(place, length);
         }
-        self.release(place, length);
     }
 
     fn turn_back(&mut self, header: &Header) -> bool {
         let Some((place, length)) = self.head else { return false };
         let (is_sent, released) = match place {
-            // The slot is now the peer's, so only the cell is released.
+            // The slot goes to the peer, so only the cell is released.
             Place::Slot(slot) => {
                 (self.publish_note(header, length, &[], |_| Place::Returned(slot)), Place::Cell(0))
+            }
+            Place::Returned(slot) => {
+                (self.publish_note(header, length, &[], |_| Place::Slot(slot)), Place::Cell(0))
             }
             Place::Region(_) => {
                 let header = Header { kind: Kind::Answered, ..*header };

@@ -1,11 +1,10 @@
-//! The ring and its sleep-and-wake handshake under loom, with two cells and one slot.
+//! The ring and its sleep-and-wake handshake under loom, with two cells and one slot for each end.
 //!
 //! Payloads are loom's cells, so an access that the ring has not ordered fails the test. A side that
 //! cannot go on sleeps until its bell rings, so a lost wake-up fails it as a deadlock.
 
 #[allow(
     clippy::duplicate_mod,
-    clippy::modulo_one,
     dead_code,
     reason = "the same code, on other atomics"
 )]
@@ -23,7 +22,8 @@ use std::sync::Arc;
 use loom::cell::Cell;
 use loom::sync::mpsc::{Receiver, Sender, channel};
 
-use self::ring::{ANNEX_BYTES, CELLS, Consumer, Entry, Place, Producer, Ring, Sleeper};
+use self::ring::{ANNEX_BYTES, CELLS, Consumer, Entry, Place, Producer, Ring, SLOTS, Sleeper};
+use super::stock;
 use crate::{CallId, Header, Kind, Tag};
 
 const ANNEXED: usize = ANNEX_BYTES as usize / 4;
@@ -34,7 +34,6 @@ struct Lane {
     ring: Ring,
     cells: [Cell<u8>; CELLS as usize],
     annex: [Cell<u8>; 4],
-    slot: Cell<u8>,
     region: Cell<u8>,
 }
 
@@ -42,6 +41,7 @@ struct Lane {
 struct End {
     outgoing: Arc<Lane>,
     incoming: Arc<Lane>,
+    slots: Arc<[Cell<u8>; SLOTS as usize]>,
     producer: Producer,
     consumer: Consumer,
     /// The two directions of the socket.
@@ -74,7 +74,7 @@ impl End {
         match place {
             Place::Cell(cell) => self.outgoing.cells[cell as usize].set(number),
             Place::Annex(offset) => self.outgoing.annex[offset as usize / ANNEXED].set(number),
-            Place::Slot(_) => self.outgoing.slot.set(number),
+            Place::Slot(slot) => self.slots[slot as usize].set(number),
             _ => {}
         }
         self.publish(place, length, number);
@@ -99,8 +99,7 @@ impl End {
         let payload = match entry.place {
             Place::Cell(cell) => self.incoming.cells[cell as usize].get(),
             Place::Annex(offset) => self.incoming.annex[offset as usize / ANNEXED].get(),
-            Place::Slot(_) => self.incoming.slot.get(),
-            Place::Returned(_) => self.outgoing.slot.get(),
+            Place::Slot(slot) | Place::Returned(slot) => self.slots[slot as usize].get(),
             Place::Region(_) => self.incoming.region.get(),
         };
         let (header, _) = Header::from_words(entry.words).unwrap();
@@ -109,25 +108,36 @@ impl End {
     }
 
     fn release(&mut self, place: Place, length: usize) {
-        if self.consumer.advance(&self.incoming.ring, place, length) {
+        let mut has_made_room = self.consumer.advance(&self.incoming.ring, place, length);
+        match place {
+            Place::Slot(slot) => {
+                self.producer.trade(&self.outgoing.ring, &self.incoming.ring, slot);
+                has_made_room = true;
+            }
+            Place::Returned(slot) => self.producer.reclaim(slot),
+            _ => {}
+        }
+        if has_made_room {
             self.ring_for(&self.incoming.ring.wants_room);
         }
     }
 
     fn receive(&mut self, number: u8) {
         let Entry { place, length, .. } = self.peek(number);
-        if let Place::Returned(slot) = place {
-            self.producer.reclaim(slot);
-        }
         self.release(place, length);
     }
 
     /// Overwrites the slot that holds `number` with `answer`, and sends it back.
     fn turn_back(&mut self, number: u8, answer: u8) {
-        let Entry { place: Place::Slot(slot), length, .. } = self.peek(number) else { panic!() };
-        self.incoming.slot.set(answer);
+        let Entry { place, length, .. } = self.peek(number);
+        let (slot, onward) = match place {
+            Place::Slot(slot) => (slot, Place::Returned(slot)),
+            Place::Returned(slot) => (slot, Place::Slot(slot)),
+            _ => panic!("{place:?} is no slot"),
+        };
+        self.slots[slot as usize].set(answer);
         self.reserve(0);
-        self.publish(Place::Returned(slot), length, answer);
+        self.publish(onward, length, answer);
         self.release(Place::Cell(0), 0);
     }
 }
@@ -152,12 +162,13 @@ fn check(near: fn(&mut End), far: fn(&mut End)) {
     model.check(move || {
         let (there, back) = (Arc::<Lane>::default(), Arc::<Lane>::default());
         let ((ring_near, near_bell), (ring_far, far_bell)) = (channel(), channel());
-        let end = |outgoing, incoming, peers_bell, own_bell| {
-            let (producer, consumer) = Default::default();
-            End { outgoing, incoming, producer, consumer, peers_bell, own_bell }
+        let slots = Arc::<[Cell<u8>; SLOTS as usize]>::default();
+        let end = |is_creator, outgoing, incoming, peers_bell, own_bell| {
+            let (producer, consumer) = (Producer::new(is_creator), Consumer::default());
+            End { outgoing, incoming, slots: slots.clone(), producer, consumer, peers_bell, own_bell }
         };
-        let mut near_end = end(there.clone(), back.clone(), ring_far, near_bell);
-        let mut far_end = end(back, there, ring_near, far_bell);
+        let mut near_end = end(true, there.clone(), back.clone(), ring_far, near_bell);
+        let mut far_end = end(false, back, there, ring_near, far_bell);
         let far = loom::thread::spawn(move || {
             far(&mut far_end);
             far_end
@@ -201,6 +212,32 @@ fn a_slot_that_is_turned_back_is_its_producers_again() {
             end.receive(3);
         },
     );
+}
+
+#[test]
+fn a_slot_can_go_back_and_forth() {
+    check(
+        |end| {
+            end.send(SLOTTED, 1);
+            end.turn_back(2, 3);
+            end.send(SLOTTED, 4);
+        },
+        |end| {
+            end.turn_back(1, 2);
+            (3..=4).for_each(|n| end.receive(n));
+        },
+    );
+}
+
+#[test]
+fn slots_that_are_traded_both_ways_have_one_owner_at_a_time() {
+    let swap = |end: &mut End| {
+        for n in 1..=3 {
+            end.send(SLOTTED, n);
+            end.receive(n);
+        }
+    };
+    check(swap, swap);
 }
 
 #[test]

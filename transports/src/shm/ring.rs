@@ -6,16 +6,20 @@
 //!
 //! 1. A place is the producer's from [`Producer::reserve`] to [`Producer::publish`].
 //! 2. It is the consumer's from [`Consumer::peek`] to [`Consumer::advance`].
-//! 3. A slot may instead go back in a cell of the opposite direction, as [`Place::Returned`]. It is
+//! 3. The two directions share their slots. The consumer of one [trades](Producer::trade) it for one
+//!    of its own, which is the other end's from the moment that it sees this.
+//! 4. A slot may instead go back in a cell of the opposite direction, as [`Place::Returned`]. It is
 //!    then its producer's again from the moment that cell is peeked.
 
 use std::mem::offset_of;
 
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
+use super::stock::{Slots, Stock};
 use crate::{Header, Limits};
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
-pub(super) const SLOTS: u8 = if ARE_MODELLED { 1 } else { 8 };
+/// Half of these are each end's.
+pub(super) const SLOTS: u8 = if ARE_MODELLED { 2 } else { 16 };
 pub(super) const ANNEX_BYTES: u32 = 32 << 10;
 /// At most a quarter of the annex, so that a blocked producer always leaves a report due.
 pub(super) const ANNEX_LIMIT: usize = 8 << 10;
@@ -40,8 +44,8 @@ struct Lone(AtomicU64);
 pub(super) struct Ring {
     /// The consumer's last report: cells consumed in the low half, annex bytes in the high half.
     consumed: Lone,
-    /// One bit per slot, flipped each time that the consumer releases it.
-    released: Lone,
+    /// One bit per slot, flipped each time that the consumer gives it to the producer.
+    given: Lone,
     /// Set while the consumer sleeps until a frame comes.
     pub(super) wants_frame: Sleeper,
     /// Set while the producer sleeps until room comes.
@@ -60,9 +64,9 @@ impl Ring {
 #[cfg(test)]
 impl Default for Ring {
     fn default() -> Self {
-        let (consumed, released, wants_frame, wants_room) = Default::default();
+        let (consumed, given, wants_frame, wants_room) = Default::default();
         let cells = std::array::from_fn(|_| Cell::default());
-        Self { consumed, released, wants_frame, wants_room, cells }
+        Self { consumed, given, wants_frame, wants_room, cells }
     }
 }
 
@@ -94,9 +98,9 @@ pub(super) enum Place {
     Cell(u32),
     /// At this offset of the annex.
     Annex(u32),
-    /// In a slot of this direction.
+    /// In a slot of the producer's.
     Slot(u8),
-    /// In a slot of the opposite direction.
+    /// In a slot of the consumer's.
     Returned(u8),
     /// In a buffer of the producer's. This cell holds the id of its region, and an offset.
     Region(u32),
@@ -165,25 +169,43 @@ impl Position {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Producer {
     at: Position,
     /// The consumer's position when last looked at.
     freed: Position,
-    /// One bit per slot, flipped on taking it and on getting it back as `Returned`.
-    taken: u64,
+    stock: Stock,
+    /// The ring's `given` when last looked at.
+    collected: Slots,
+    /// The opposite ring's `given`.
+    given: Slots,
     /// The count of cells up to the last one that named a region.
     last_region: u32,
 }
 
 impl Producer {
+    /// The creator of the link starts with the lower half of the slots.
+    pub(super) fn new(is_creator: bool) -> Self {
+        let lower = (1 << (SLOTS / 2)) - 1;
+        let stock = Stock::new(if is_creator { lower } else { lower << (SLOTS / 2) });
+        let (at, freed) = Default::default();
+        Self { at, freed, stock, collected: 0, given: 0, last_region: 0 }
+    }
+
     /// A place for a payload of `length` bytes, if there is one and a cell to go with it.
     #[inline(always)]
     pub(super) fn reserve(&mut self, ring: &Ring, length: usize) -> Option<Place> {
-        if self.find(ring, length).is_none() {
+        if length > ANNEX_LIMIT && !self.stock.has_warm() {
+            self.collect(ring);
+        }
+        if self.find(length).is_none() {
             self.read_report(ring);
         }
-        self.find(ring, length)
+        self.find(length)
+    }
+
+    fn collect(&mut self, ring: &Ring) {
+        let given = ring.given.0.load(Ordering::Acquire) & ((1 << SLOTS) - 1);
+        self.stock.add_cold(given ^ std::mem::replace(&mut self.collected, given));
     }
 
     #[inline(always)]
@@ -192,8 +214,9 @@ impl Producer {
         self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
     }
 
+    /// As `reserve`, by what is known of the consumer already.
     #[inline(always)]
-    fn find(&self, ring: &Ring, length: usize) -> Option<Place> {
+    pub(super) fn find(&self, length: usize) -> Option<Place> {
         if self.at.cells.wrapping_sub(self.freed.cells) >= CELLS {
             None
         } else if length <= INLINE_BYTES {
@@ -202,10 +225,7 @@ impl Producer {
             let (offset, end) = self.at.annex_span(length);
             (end.wrapping_sub(self.freed.annex) <= ANNEX_BYTES).then_some(Place::Annex(offset))
         } else {
-            // The lowest free slot is the likeliest to be in cache.
-            let busy = self.taken ^ ring.released.0.load(Ordering::Acquire);
-            let slot = busy.trailing_ones() as u8;
-            (slot < SLOTS).then_some(Place::Slot(slot))
+            self.stock.best().map(Place::Slot)
         }
     }
 
@@ -217,7 +237,7 @@ impl Producer {
         (0..5).for_each(|at| cell.header[at].store(words[at], Ordering::Relaxed));
         cell.header[5].store(words[5], Ordering::Release);
         if let Place::Slot(slot) = entry.place {
-            self.taken ^= 1 << slot;
+            self.stock.remove(slot);
         }
         self.at.pass(entry.place, entry.length);
         if let Place::Region(_) = entry.place {
@@ -233,7 +253,22 @@ impl Producer {
 
     /// Frees a slot that came back as [`Place::Returned`].
     pub(super) fn reclaim(&mut self, slot: u8) {
-        self.taken ^= 1 << slot;
+        self.stock.add_warm(slot);
+    }
+
+    /// Makes up for a `slot` that has been read from the `opposite` ring.
+    pub(super) fn trade(&mut self, ring: &Ring, opposite: &Ring, slot: u8) {
+        if !self.stock.has_cold() {
+            self.collect(ring);
+        }
+        self.given ^= 1 << self.stock.trade(slot);
+        opposite.given.0.store(self.given, Ordering::Release);
+    }
+
+    /// The cell that the next frame will take.
+    #[inline]
+    pub(super) fn next_cell(&self) -> Place {
+        Place::Cell(self.at.index())
     }
 }
 
@@ -261,7 +296,6 @@ pub(super) struct Stray;
 pub(super) struct Consumer {
     at: Position,
     reported: Position,
-    released: u64,
 }
 
 impl Consumer {
@@ -319,7 +353,7 @@ impl Consumer {
         Ok(Some(Entry { words, length, place }))
     }
 
-    /// Gives back the peeked cell and `place`, and returns whether the producer can see new room.
+    /// Gives back the peeked cell and any annex bytes, and returns whether the producer can see new room.
     #[inline(always)]
     pub(super) fn advance(&mut self, ring: &Ring, place: Place, length: usize) -> bool {
         self.at.pass(place, length);
@@ -332,9 +366,6 @@ impl Consumer {
             let word = u64::from(self.at.annex) << 32 | u64::from(self.at.cells);
             ring.consumed.0.store(word, Ordering::Release);
         }
-        let Place::Slot(slot) = place else { return report };
-        self.released ^= 1 << slot;
-        ring.released.0.store(self.released, Ordering::Release);
-        true
+        report
     }
 }

@@ -1,4 +1,4 @@
-//! The memory that two ranks share: for each direction a ring, an annex and the slots.
+//! The memory that two ranks share: a ring and an annex for each direction, and then the slots.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -10,9 +10,10 @@ use crate::frame::violation;
 use crate::{Header, Limits, memory};
 
 const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(4096);
-const FIXED_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
-/// What one rank spends on slots over all of its peers, so a host's total is linear in ranks.
-const SLOT_BUDGET: usize = 4 << 20;
+const LANE_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
+const LANES_BYTES: usize = 2 * LANE_BYTES;
+/// What the slots of all of a rank's links take, so a host's total is linear in ranks.
+const SLOT_BUDGET: usize = 8 << 20;
 const LARGEST_SLOT: usize = 128 << 10;
 
 /// Makes the memory for one link, sized for a host with this many ranks.
@@ -22,10 +23,10 @@ const LARGEST_SLOT: usize = 128 << 10;
 pub fn create_segment(ranks_on_host: usize) -> io::Result<OwnedFd> {
     let share = SLOT_BUDGET / usize::from(SLOTS) / ranks_on_host.max(1);
     let slot_bytes = 1 << share.clamp(Limits::CONTROL, LARGEST_SLOT).ilog2();
-    memory::create("allhands-link", 2 * (FIXED_BYTES + usize::from(SLOTS) * slot_bytes))
+    memory::create("allhands-link", LANES_BYTES + usize::from(SLOTS) * slot_bytes)
 }
 
-/// Which half of a segment.
+/// One direction's ring and annex.
 #[derive(Clone, Copy)]
 pub(super) struct Lane(usize);
 
@@ -37,7 +38,7 @@ pub(super) struct Segment {
 impl Segment {
     pub(super) fn map(file: &OwnedFd) -> io::Result<Self> {
         let map = memory::map(file)?;
-        let slot_bytes = (map.len() / 2).saturating_sub(FIXED_BYTES) / usize::from(SLOTS);
+        let slot_bytes = map.len().saturating_sub(LANES_BYTES) / usize::from(SLOTS);
         if !slot_bytes.is_power_of_two()
             || !(Limits::CONTROL..=Header::MAX_PAYLOAD).contains(&slot_bytes)
         {
@@ -48,7 +49,7 @@ impl Segment {
 
     /// The lane that the creator writes, then the one that it reads.
     pub(super) fn lanes(&self) -> (Lane, Lane) {
-        (Lane(0), Lane(FIXED_BYTES + usize::from(SLOTS) * self.slot_bytes))
+        (Lane(0), Lane(LANE_BYTES))
     }
 
     #[inline]
@@ -61,14 +62,25 @@ impl Segment {
     /// The first `length` bytes of a `place` in `lane`.
     #[inline(always)]
     pub(super) fn place(&mut self, lane: Lane, place: Place, length: usize) -> &mut [u8] {
-        let offset = match place {
-            Place::Cell(cell) | Place::Region(cell) => Ring::inline_offset(cell),
-            Place::Annex(offset) => RING_BYTES + offset as usize,
+        self.bytes(self.offset(lane, place), length)
+    }
+
+    /// Has this core take over the cache lines of a `place` that it will write soon.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, lane: Lane, place: Place, length: usize) {
+        let start = self.map.as_ptr().wrapping_add(self.offset(lane, place));
+        (0..length.div_ceil(64)).for_each(|line| prefetch_to_write(start.wrapping_add(64 * line)));
+    }
+
+    #[inline(always)]
+    fn offset(&self, lane: Lane, place: Place) -> usize {
+        match place {
+            Place::Cell(cell) | Place::Region(cell) => lane.0 + Ring::inline_offset(cell),
+            Place::Annex(offset) => lane.0 + RING_BYTES + offset as usize,
             Place::Slot(slot) | Place::Returned(slot) => {
-                FIXED_BYTES + usize::from(slot) * self.slot_bytes
+                LANES_BYTES + usize::from(slot) * self.slot_bytes
             }
-        };
-        self.bytes(lane.0 + offset, length)
+        }
     }
 
     #[inline]
@@ -77,5 +89,15 @@ impl Segment {
         // SAFETY: the range is mapped, and the ring's rules make it this side's alone. A peer that
         // breaks them can change these bytes but no length or address: those are copied out first.
         unsafe { std::slice::from_raw_parts_mut(self.map.as_mut_ptr().add(start), length) }
+    }
+}
+
+#[inline(always)]
+#[allow(unused_variables, reason = "other processors go without")]
+fn prefetch_to_write(line: *const u8) {
+    // SAFETY: a prefetch changes nothing, and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
     }
 }
