@@ -1,18 +1,29 @@
-//! Copying payloads into and out of a link's memory.
+//! Passes over payloads, most of whose cache lines are in another core's cache.
 //!
 //! For more than 2 KiB, glibc's `memcpy` uses `rep movsb`. On Zen 3 that is five times slower when its
 //! two addresses are a few bytes apart within their pages, as a `Vec`'s and a slot's are.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use multiversion::multiversion;
 
 /// Up to this length, `memcpy` is a vector loop itself.
 const SHORT: usize = 2048;
-/// From this length a pass goes through both halves at once, which keeps more cache misses under way.
-const LONG: usize = 32 << 10;
 
-type Line = [u8; 64];
+const BLOCK: usize = 512;
+
+/// Cuts `elements` into blocks, from the lower and the upper half in turns. The processor prefetches
+/// along each half, so a pass in this order keeps twice as many cache misses under way.
+#[inline(always)]
+pub fn blocks<T>(elements: &[T]) -> impl Iterator<Item = Range<usize>> + use<T> {
+    let (length, block) = (elements.len(), BLOCK.div_ceil(size_of::<T>()));
+    let count = length.div_ceil(block);
+    (0..count).map(move |turn| {
+        let start = (turn / 2 + turn % 2 * count.div_ceil(2)) * block;
+        start..length.min(start + block)
+    })
+}
 
 /// Copies `from` into `to`.
 ///
@@ -20,21 +31,49 @@ type Line = [u8; 64];
 /// If the two differ in length.
 #[inline(always)]
 pub fn copy(to: &mut [u8], from: &[u8]) {
-    if from.len() <= SHORT { to.copy_from_slice(from) } else { copy_lines(to, from) }
+    if from.len() <= SHORT { to.copy_from_slice(from) } else { copy_blocks(to, from) }
 }
 
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn copy_lines(to: &mut [u8], from: &[u8]) {
-    let ((to, to_rest), (from, from_rest)) = (to.as_chunks_mut(), from.as_chunks());
-    to_rest.copy_from_slice(from_rest);
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+fn copy_blocks(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
-    // The compiler would turn a loop that it can see through back into `memcpy`.
-    let copy = |to: &mut Line, from: &Line| *to = *black_box(from);
-    let half = if size_of_val(from) < LONG { 0 } else { from.len() / 2 };
-    let ((to_low, to_high), (low, high)) = (to.split_at_mut(half), from.split_at(half));
-    for (to, from) in to_low.iter_mut().zip(&mut *to_high).zip(low.iter().zip(high)) {
-        copy(to.0, from.0);
-        copy(to.1, from.1);
+    let zero = black_box(0);
+    for block in blocks(from) {
+        copy_block(&mut to[block.clone()], &from[block], zero);
     }
-    to_high[half..].iter_mut().zip(&high[half..]).for_each(|(to, from)| copy(to, from));
+}
+
+/// Copies `slot` into `out` and `next` into `slot`, in one pass over three equally long slices.
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+pub(crate) fn refill(slot: &mut [u8], out: &mut [u8], next: &[u8]) {
+    assert!(slot.len() == out.len() && slot.len() == next.len());
+    let zero = black_box(0);
+    for block in blocks(slot) {
+        copy_block(&mut out[block.clone()], &slot[block.clone()], zero);
+        copy_block(&mut slot[block.clone()], &next[block], zero);
+    }
+}
+
+/// The `zero`, which the compiler cannot see, keeps it from making this a `memcpy`.
+#[inline(always)]
+fn copy_block(to: &mut [u8], from: &[u8], zero: u8) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = from | zero);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn every_byte_reaches_its_place(first in prop::collection::vec(any::<u8>(), 0..3 * SHORT)) {
+            let second: Vec<u8> = first.iter().map(|byte| !byte).collect();
+            let (mut slot, mut out) = (second.clone(), second.clone());
+            copy(&mut slot, &first);
+            refill(&mut slot, &mut out, &second);
+            prop_assert_eq!((out, slot), (first, second));
+        }
+    }
 }

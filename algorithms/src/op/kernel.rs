@@ -5,6 +5,7 @@
 
 use std::mem::{MaybeUninit, transmute_copy};
 
+use allhands_transports::bulk;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
@@ -121,9 +122,11 @@ for_each_instruction_set! {
         lower: &mut [Unaligned<R::Element>],
         higher: &mut [Unaligned<R::Element>],
     ) {
-        for (lower, higher) in lower.iter_mut().zip(higher) {
-            let result = apply(rule, lower.0, higher.0);
-            (lower.0, higher.0) = (result, result);
+        for block in bulk::blocks(lower) {
+            for (lower, higher) in lower[block.clone()].iter_mut().zip(&mut higher[block]) {
+                let result = apply(rule, lower.0, higher.0);
+                (lower.0, higher.0) = (result, result);
+            }
         }
     }
 

@@ -3,11 +3,7 @@
 //! Payloads are loom's cells, so an access that the ring has not ordered fails the test. A side that
 //! cannot go on sleeps until its bell rings, so a lost wake-up fails it as a deadlock.
 
-#[allow(
-    clippy::duplicate_mod,
-    dead_code,
-    reason = "the same code, on other atomics"
-)]
+#[allow(clippy::duplicate_mod, dead_code, reason = "the same code, on other atomics")]
 #[path = "ring.rs"]
 mod ring;
 
@@ -165,7 +161,15 @@ fn check(near: fn(&mut End), far: fn(&mut End)) {
         let slots = Arc::<[Cell<u8>; SLOTS as usize]>::default();
         let end = |is_creator, outgoing, incoming, peers_bell, own_bell| {
             let (producer, consumer) = (Producer::new(is_creator), Consumer::default());
-            End { outgoing, incoming, slots: slots.clone(), producer, consumer, peers_bell, own_bell }
+            End {
+                outgoing,
+                incoming,
+                slots: slots.clone(),
+                producer,
+                consumer,
+                peers_bell,
+                own_bell,
+            }
         };
         let mut near_end = end(true, there.clone(), back.clone(), ring_far, near_bell);
         let mut far_end = end(false, back, there, ring_near, far_bell);

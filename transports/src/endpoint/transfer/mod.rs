@@ -83,7 +83,8 @@ impl Progress {
 enum Verdict {
     Left,
     Consumed,
-    Answered,
+    /// Its payload, as the transfer left it, goes back to the peer as this kind of frame.
+    TurnedBack(Kind),
 }
 
 /// Why a transfer cannot use a frame.
@@ -122,18 +123,17 @@ impl Endpoint {
     ) -> Step<bool> {
         let route = progress.route;
         let (peer, call) = (self.peers.get(route.peer), &mut self.calls[key.0]);
-        let answer = call.header(route.step, Kind::Answer);
         let early = call.inbox.iter().position(|early| early.is_on(route));
         let (kind, bytes, verdict);
         if let Some(at) = early {
             let arrival = &mut call.inbox[at];
             (kind, bytes) = (arrival.header.kind, arrival.payload.len());
             verdict = visit(kind, &mut arrival.payload);
-            if let Ok(verdict @ (Verdict::Consumed | Verdict::Answered)) = verdict
+            if let Ok(verdict @ (Verdict::Consumed | Verdict::TurnedBack(_))) = verdict
                 && let Some(arrival) = call.inbox.remove(at)
             {
-                if verdict == Verdict::Answered {
-                    progress.receipt = peer.post(&answer, &arrival.payload);
+                if let Verdict::TurnedBack(kind) = verdict {
+                    progress.receipt = peer.post(&call.header(route.step, kind), &arrival.payload);
                 }
                 self.settle(&arrival);
             }
@@ -150,10 +150,12 @@ impl Endpoint {
             verdict = visit(kind, frame.payload);
             match verdict {
                 Ok(Verdict::Consumed) => link.advance(),
-                Ok(Verdict::Answered) => progress.receipt = peer.turn_back(&answer),
+                Ok(Verdict::TurnedBack(kind)) => {
+                    progress.receipt = peer.turn_back(&call.header(route.step, kind))
+                }
                 _ => {}
             }
-            if let Ok(Verdict::Consumed | Verdict::Answered) = verdict {
+            if let Ok(Verdict::Consumed | Verdict::TurnedBack(_)) = verdict {
                 peer.passed_over = false;
                 if kind.is_paid() {
                     peer.repay(bytes);
@@ -165,7 +167,7 @@ impl Endpoint {
             Ok(_) => {
                 let call = &mut self.calls[key.0];
                 (call.stirred, call.moved) = (true, true);
-                if matches!(verdict, Ok(Verdict::Answered)) {
+                if matches!(verdict, Ok(Verdict::TurnedBack(_))) {
                     self.peers.get(route.peer).traffic.sent += bytes as u64;
                 }
                 Ok(true)

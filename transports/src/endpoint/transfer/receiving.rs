@@ -164,7 +164,8 @@ impl Endpoint {
                     (sink.visit)(start, payload);
                 }
                 lent = Some(end);
-                Ok(if sink.answers && length > 0 { Verdict::Answered } else { Verdict::Consumed })
+                let answers = sink.answers && length > 0;
+                Ok(if answers { Verdict::TurnedBack(Kind::Answer) } else { Verdict::Consumed })
             };
             if !self.take(key, progress, length, lend)? {
                 return Ok(false);

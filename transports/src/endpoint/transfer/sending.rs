@@ -5,7 +5,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::{Drainer, read_count, read_grant};
 use crate::frame::violation;
-use crate::{Kind, Landing, Limits, Rank, bulk};
+use crate::{Kind, Landing, Limits, LinkKind, Rank, bulk};
 
 /// The sending end of one message.
 #[derive(Debug)]
@@ -148,27 +148,40 @@ impl Endpoint {
         if sent == length && before == 0 {
             self.await_briefly(key, progress.route.peer);
         }
+        let peer = self.peers.get(progress.route.peer);
+        // With a region, the next piece needs no copy at all.
+        let may_refill =
+            peer.traffic.link == Some(LinkKind::Shm) && self.calls[key.0].regions.is_empty();
+        let (chunk, mut refilled) = (peer.limits.chunk, 0);
         let overwrite = |kind, payload: &mut [u8]| {
             let count = match kind {
                 Kind::Answer => payload.len(),
                 Kind::Answered => read_count(payload)?,
                 _ => return Ok(Verdict::Left),
             };
-            let place = data[*answered..sent].get_mut(..count);
+            let (asked, unsent) = data.split_at_mut(sent);
+            let place = asked[*answered..].get_mut(..count);
             let place = place.ok_or_else(|| violation("an answer to nothing"))?;
-            if kind == Kind::Answer {
-                bulk::copy(place, payload);
-            }
             *answered += count;
+            match (kind, unsent.get(..count)) {
+                (Kind::Answer, Some(next)) if may_refill && count == chunk => {
+                    bulk::refill(payload, place, next);
+                    refilled = count;
+                    return Ok(Verdict::TurnedBack(Kind::Chunk));
+                }
+                (Kind::Answer, _) => bulk::copy(place, payload),
+                _ => {}
+            }
             Ok(Verdict::Consumed)
         };
         if sent > 0 && self.take(key, progress, length, overwrite)? {
             self.peers.get(progress.route.peer).traffic.received += (*answered - before) as u64;
+            progress.done += refilled;
             // An answer is also a grant.
             progress.granted =
                 progress.granted.max(Some(answered.saturating_add(*window).min(length)));
         }
-        if sent < length {
+        if sent < length && refilled == 0 {
             self.send_some(key, sending, data)?;
         }
         Ok(sending.answered == length)
