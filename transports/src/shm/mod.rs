@@ -3,6 +3,7 @@
 //! Frames travel through a shared segment. The Unix socket that the segment came over stays open,
 //! to wake a sleeping rank and to report a death.
 
+mod filler;
 #[cfg(test)]
 mod model;
 mod ring;
@@ -24,6 +25,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::task::Waker;
 
+use self::filler::Filler;
 use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS, Stray};
 pub use self::segment::create_segment;
 use self::segment::{Lane, Segment};
@@ -44,6 +46,7 @@ pub struct ShmLink {
     incoming: Lane,
     producer: Producer,
     consumer: Consumer,
+    filler: Filler,
     /// The place and length of the payload that `peek` returned.
     head: Option<(Place, usize)>,
     /// Frames were published since the last look for a sleeper.
@@ -74,6 +77,7 @@ impl ShmLink {
             incoming,
             producer: Producer::new(is_creator),
             consumer: Consumer::default(),
+            filler: Filler::new(),
             head: None,
             unannounced: false,
             refused: None,
@@ -168,7 +172,11 @@ impl Link for ShmLink {
             return false;
         };
         self.refused = None;
-        bulk::copy(self.segment.place(lane, place, length), payload);
+        let room = self.segment.place(lane, place, length);
+        match place {
+            Place::Slot(_) if !self.producer.has_warm_slot() => self.filler.fill(room, payload),
+            _ => bulk::copy(room, payload),
+        }
         self.publish(header, length, place);
         true
     }

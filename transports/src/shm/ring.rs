@@ -265,6 +265,12 @@ impl Producer {
         opposite.given.0.store(self.given, Ordering::Release);
     }
 
+    /// Whether the next slot will be one that this end has read.
+    #[inline]
+    pub(super) fn has_warm_slot(&self) -> bool {
+        self.stock.has_warm()
+    }
+
     /// The cell that the next frame will take.
     #[inline]
     pub(super) fn next_cell(&self) -> Place {
