@@ -95,8 +95,10 @@ macro_rules! for_each_instruction_set {
 
 for_each_instruction_set! {
     fn append<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], higher: &[Unaligned<R::Element>]) {
-        for (own, higher) in own.iter_mut().zip(higher) {
-            own.0 = apply(rule, own.0, higher.0);
+        for block in bulk::blocks(own) {
+            for (own, higher) in own[block.clone()].iter_mut().zip(&higher[block]) {
+                own.0 = apply(rule, own.0, higher.0);
+            }
         }
     }
 
@@ -112,8 +114,11 @@ for_each_instruction_set! {
         lower: &[Unaligned<R::Element>],
         higher: &[Unaligned<R::Element>],
     ) {
-        for ((output, lower), higher) in output.iter_mut().zip(lower).zip(higher) {
-            output.0 = apply(rule, lower.0, higher.0);
+        for block in bulk::blocks(output) {
+            let operands = lower[block.clone()].iter().zip(&higher[block.clone()]);
+            for (output, (lower, higher)) in output[block].iter_mut().zip(operands) {
+                output.0 = apply(rule, lower.0, higher.0);
+            }
         }
     }
 
