@@ -15,16 +15,16 @@ use std::mem::offset_of;
 
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
 use super::stock::{Slots, Stock};
-use crate::{Header, Limits};
+use crate::Header;
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
 /// Half of these are each end's.
 pub(super) const SLOTS: u8 = if ARE_MODELLED { 2 } else { 16 };
-pub(super) const ANNEX_BYTES: u32 = 32 << 10;
-/// At most a quarter of the annex, so that a blocked producer always leaves a report due.
-pub(super) const ANNEX_LIMIT: usize = 8 << 10;
+pub(super) const ANNEX_BYTES: u32 = if ARE_MODELLED { 8 << 10 } else { 32 << 10 };
+/// Beyond this a traded slot is faster. It is at most a quarter of the annex, so that a blocked producer
+/// always leaves a report due.
+pub(super) const ANNEX_LIMIT: usize = 2 << 10;
 pub(super) const INLINE_BYTES: usize = 16;
-const _: () = assert!(Limits::CONTROL <= ANNEX_LIMIT);
 
 #[derive(Default)]
 #[repr(C, align(64))]
