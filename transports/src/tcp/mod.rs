@@ -119,6 +119,18 @@ impl Link for TcpLink {
         self.inbox.advance();
     }
 
+    fn turn_back(&mut self, header: &Header) -> bool {
+        let (None, Ok(Some(Frame { payload, .. }))) = (&self.failure, self.inbox.frame()) else {
+            return false;
+        };
+        let sent = self.outbox.send(&self.socket, &header.encode(payload.len()), payload);
+        let is_sent = self.write(|_, _| sent);
+        if is_sent {
+            self.advance();
+        }
+        is_sent
+    }
+
     fn read_into(&mut self, header: &Header, room: &mut [u8]) -> Option<usize> {
         self.inbox.awaited = Some((*header, room.len()));
         // `peek` reports any error again.
