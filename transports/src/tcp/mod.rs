@@ -23,15 +23,16 @@ use crate::{Frame, Header, Limits, Link, LinkKind};
 /// hold three chunks.
 const CHUNK_BUDGET: usize = 2 << 20;
 const MIN_CHUNK: usize = 16 << 10;
-const MAX_CHUNK: usize = 256 << 10;
+/// The kernel sends packets of just under 64 KiB. This fills five, where 256 KiB would spill into a fifth.
+const MAX_CHUNK: usize = 5 * (63 << 10);
 /// Only the kernel's buffers hold a window, so it need not shrink with the chunk.
 const WINDOW: usize = 4 << 20;
 /// Bounds the work of one call to `linger`.
 const DISCARDS_PER_CALL: usize = 1024;
 
 fn limits(job_size: usize) -> Limits {
-    let share = (CHUNK_BUDGET / job_size).clamp(MIN_CHUNK, MAX_CHUNK);
-    Limits { chunk: 1 << share.ilog2(), window: WINDOW }
+    let chunk = MAX_CHUNK.min(1 << (CHUNK_BUDGET / job_size).max(MIN_CHUNK).ilog2());
+    Limits { chunk, window: WINDOW / chunk * chunk }
 }
 
 pub(crate) struct TcpLink {
