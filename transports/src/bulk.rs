@@ -6,6 +6,7 @@
 use std::hint::black_box;
 use std::ops::Range;
 
+use bytes::BytesMut;
 use multiversion::multiversion;
 
 /// Up to this length, `memcpy` is a vector loop itself.
@@ -32,6 +33,13 @@ pub fn blocks<T>(elements: &[T]) -> impl Iterator<Item = Range<usize>> + use<T> 
 #[inline(always)]
 pub fn copy(to: &mut [u8], from: &[u8]) {
     if from.len() <= SHORT { to.copy_from_slice(from) } else { copy_blocks(to, from) }
+}
+
+/// A copy of `payload`.
+pub(crate) fn owned(payload: &[u8]) -> BytesMut {
+    let mut copy = BytesMut::with_capacity(payload.len());
+    payload.chunks(SHORT).for_each(|piece| copy.extend_from_slice(piece));
+    copy
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
@@ -71,7 +79,7 @@ mod tests {
         fn every_byte_reaches_its_place(first in prop::collection::vec(any::<u8>(), 0..3 * SHORT)) {
             let second: Vec<u8> = first.iter().map(|byte| !byte).collect();
             let (mut slot, mut out) = (second.clone(), second.clone());
-            copy(&mut slot, &first);
+            copy(&mut slot, &owned(&first));
             refill(&mut slot, &mut out, &second);
             prop_assert_eq!((out, slot), (first, second));
         }

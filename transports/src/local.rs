@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::BytesMut;
 use parking_lot::Mutex;
 
-use crate::{Fabric, Frame, Header, Limits, Link, LinkKind, Rank};
+use crate::{Fabric, Frame, Header, Limits, Link, LinkKind, Rank, bulk};
 
 /// One direction of a link. Credit and grants bound its length.
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Link for LocalLink {
     }
 
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let frame = (*header, BytesMut::from(payload));
+        let frame = (*header, bulk::owned(payload));
         self.change(|queue| queue.frames.push_back(frame));
         true
     }

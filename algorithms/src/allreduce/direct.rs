@@ -1,3 +1,5 @@
+use allhands_transports::bulk;
+
 use crate::peers::backward;
 use crate::segments::scratch;
 use crate::{Allreduce, Context, Operand, Result, both, join};
@@ -11,7 +13,7 @@ pub async fn direct(ctx: Context<'_>, Allreduce { data, reducer }: Allreduce<'_>
     let reduce = async {
         for peer in 0..size {
             match (peer == rank, peer == 0) {
-                (true, true) => total.copy_from_slice(own),
+                (true, true) => bulk::copy(&mut total, own),
                 (true, false) => reducer.append(&mut total, own),
                 (false, true) => ctx.recv(peer, &mut total).await?,
                 (false, false) => {
@@ -22,6 +24,6 @@ pub async fn direct(ctx: Context<'_>, Allreduce { data, reducer }: Allreduce<'_>
         Ok(())
     };
     both(join(backward(rank, size).map(move |peer| ctx.send_for_reply(peer, own))), reduce).await?;
-    data.copy_from_slice(&total);
+    bulk::copy(data, &total);
     Ok(())
 }

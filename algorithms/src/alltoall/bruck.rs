@@ -1,3 +1,5 @@
+use allhands_transports::bulk;
+
 use crate::peers::{ahead, behind, distances};
 use crate::segments::scratch;
 use crate::{Alltoall, Context, Result};
@@ -12,20 +14,20 @@ pub async fn bruck(ctx: Context<'_>, call: Alltoall<'_>) -> Result<()> {
     let (rank, size, length) = (ctx.rank(), ctx.size(), blocks.of(0).len());
     let place = move |journey| blocks.of(behind(rank, journey, size));
     for journey in 0..size {
-        incoming[place(journey)].copy_from_slice(&outgoing[blocks.of(ahead(rank, journey, size))]);
+        bulk::copy(&mut incoming[place(journey)], &outgoing[blocks.of(ahead(rank, journey, size))]);
     }
     let mut space = scratch(size / 2 * length * 2);
     let (departing, arriving) = space.split_at_mut(size / 2 * length);
     for distance in distances(size) {
         let moving = || (0..size).filter(move |journey| journey & distance != 0).enumerate();
         for (seat, journey) in moving() {
-            departing[blocks.of(seat)].copy_from_slice(&incoming[place(journey)]);
+            bulk::copy(&mut departing[blocks.of(seat)], &incoming[place(journey)]);
         }
         let (to, from) = (ahead(rank, distance, size), behind(rank, distance, size));
         let taken = moving().count() * length;
         ctx.sendrecv(to, &departing[..taken], from, &mut arriving[..taken]).await?;
         for (seat, journey) in moving() {
-            incoming[place(journey)].copy_from_slice(&arriving[blocks.of(seat)]);
+            bulk::copy(&mut incoming[place(journey)], &arriving[blocks.of(seat)]);
         }
     }
     Ok(())

@@ -1,3 +1,5 @@
+use allhands_transports::bulk;
+
 use crate::peers::Knomial;
 use crate::segments::scratch;
 use crate::{Blocks, Context, Gather, Result};
@@ -18,7 +20,7 @@ pub async fn binomial(ctx: Context<'_>, Gather { mine, all, root, .. }: Gather<'
 
 async fn collect(ctx: Context<'_>, tree: Knomial, mine: &[u8], subtree: &mut [u8]) -> Result<()> {
     let blocks = Blocks::Even(mine.len());
-    subtree[blocks.of(ctx.rank() - tree.subtree().start)].copy_from_slice(mine);
+    bulk::copy(&mut subtree[blocks.of(ctx.rank() - tree.subtree().start)], mine);
     for child in tree.children() {
         ctx.recv(child, &mut subtree[blocks.span(tree.branch(child))]).await?;
     }

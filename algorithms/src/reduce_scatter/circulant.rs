@@ -1,3 +1,5 @@
+use allhands_transports::bulk;
+
 use super::{clip, direct, longest};
 use crate::peers::{ahead, behind};
 use crate::segments::{Segments, scratch};
@@ -26,7 +28,7 @@ pub async fn circulant(ctx: Context<'_>, call: ReduceScatter<'_>) -> Result<()> 
         let length = |places: usize| (0..places).map(|place| part(place).len()).sum::<usize>();
         let mut end = 0;
         for block in (0..size).map(|place| &all[part(place)]) {
-            line[end..][..block.len()].copy_from_slice(block);
+            bulk::copy(&mut line[end..][..block.len()], block);
             end += block.len();
         }
         let mut held = size;
@@ -39,7 +41,7 @@ pub async fn circulant(ctx: Context<'_>, call: ReduceScatter<'_>) -> Result<()> 
             held = skip;
         }
         let result = clip(0..mine.len(), &stripe);
-        mine[result].copy_from_slice(&line[..length(1)]);
+        bulk::copy(&mut mine[result], &line[..length(1)]);
     }
     Ok(())
 }

@@ -4,6 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use bytes::BytesMut;
 
+use crate::bulk;
+
 const SHORT: usize = 23;
 
 /// Counts, grants and single numbers are most of what is kept, and they need no allocation.
@@ -15,7 +17,9 @@ pub(super) enum Kept {
 impl From<&[u8]> for Kept {
     fn from(payload: &[u8]) -> Self {
         let mut bytes = [0; SHORT];
-        let Some(front) = bytes.get_mut(..payload.len()) else { return Self::Long(payload.into()) };
+        let Some(front) = bytes.get_mut(..payload.len()) else {
+            return Self::Long(bulk::owned(payload));
+        };
         front.copy_from_slice(payload);
         Self::Short(payload.len() as u8, bytes)
     }
