@@ -23,6 +23,8 @@ use crate::warn::warn;
 const BRIEF: Duration = Duration::from_millis(1);
 /// The time between reviews while calls are being made.
 const REVIEW: Duration = Duration::from_millis(16);
+/// The same, while they read every link themselves and have no deadlines.
+const CALM: Duration = Duration::from_millis(64);
 /// The time between reviews otherwise.
 const IDLE: Duration = Duration::from_millis(250);
 
@@ -96,6 +98,7 @@ impl Task {
             self.interval = match attention {
                 _ if review.unfinished => BRIEF,
                 Attention::Listen => until_due.clamp(REVIEW, IDLE),
+                Attention::LongNap if !review.has_deadlines => CALM,
                 _ => REVIEW,
             };
             endpoint.set_dozing(self.interval > REVIEW);
@@ -112,7 +115,7 @@ impl Task {
             Attention::Busy => ladder::yield_to_runtime(cx),
             // If the runtime cannot watch the links, polling them still serves.
             Attention::Listen => is_brief |= self.signals.listen(cx).is_err(),
-            Attention::Nap | Attention::BriefNap => self.signals.ignore(),
+            Attention::Nap | Attention::LongNap | Attention::BriefNap => self.signals.ignore(),
         }
         let next_review = self.last_review.unwrap_or(now) + self.interval;
         let wake_at = if is_brief { next_review.min(now + BRIEF) } else { next_review };

@@ -18,6 +18,8 @@ pub enum Attention {
     Listen,
     /// Calls are reading the links, and a signal would only take a core from them. Wait for a timer.
     Nap,
+    /// As `Nap`, but for longer, since calls are reading every link and none relies on another.
+    LongNap,
     /// As `Nap`, but for the shortest time, since other calls are asleep.
     BriefNap,
 }
@@ -39,7 +41,7 @@ impl Endpoint {
         engine: &Waker,
     ) -> Attention {
         let is_needed = self.waiting.has_sleepers() || !(self.waiting.active && may_nap);
-        let mut more = false;
+        let (mut more, mut is_calm) = (false, all && !self.waiting.has_followers());
         for rank in self.peers.linked.clone() {
             let peer = self.peers.get(rank);
             if all || !peer.watched || signalled.binary_search(&rank).is_ok() {
@@ -47,6 +49,7 @@ impl Endpoint {
                 peer.unread = true;
             }
             let is_neglected = all && !std::mem::take(&mut peer.attended);
+            is_calm &= !is_neglected;
             if peer.unread && (is_needed || is_neglected) {
                 more |= self.read(rank);
             }
@@ -57,6 +60,7 @@ impl Endpoint {
         waiting.futile_signals = if useful { 0 } else { waiting.futile_signals.saturating_add(1) };
         let is_active = std::mem::take(&mut waiting.active) && may_nap;
         let nap = match waiting.sleepers {
+            0 if is_active && is_calm => Some(Attention::LongNap),
             0 if is_active => Some(Attention::Nap),
             _ if is_active && waiting.futile_signals >= FUTILE_LIMIT => Some(Attention::BriefNap),
             _ => None,
@@ -81,12 +85,12 @@ impl Endpoint {
         more
     }
 
-    /// Notes whether the engine's next review is so far off that a call which waits must wake it.
+    /// Notes whether the engine's next review is so far off that a call which needs it must wake it.
     pub fn set_dozing(&mut self, is_dozing: bool) {
         self.waiting.engine_dozes = is_dozing;
     }
 
-    /// Whether the engine was set to doze, and no call has waited since.
+    /// Whether the engine was set to doze, and no call has needed it since.
     pub fn is_dozing(&self) -> bool {
         self.waiting.engine_dozes
     }

@@ -69,6 +69,8 @@ pub struct Stalled {
 pub struct Review {
     /// When the next one has something to do, if ever.
     pub due: Option<Instant>,
+    /// Some call has a deadline.
+    pub has_deadlines: bool,
     /// It stopped short of the last call, and should go on soon.
     pub unfinished: bool,
     /// Calls to warn about. Each is reported once.
@@ -169,6 +171,7 @@ impl Endpoint {
         let (is_stirred, since) = (call.stirred, *call.still_since.get_or_insert(now));
         let (waited, limit) = (now - since, deadline.or(since.checked_add(patience.timeout)));
         review.note(limit);
+        review.has_deadlines |= deadline.is_some();
         let is_overdue = limit.is_some_and(|limit| now >= limit);
         // Most calls go on soon, or are only queued in a crowd. They need no record of a stall.
         let may_ask = review.questions_left > 0 && waited >= FIRST_QUESTION;

@@ -79,7 +79,7 @@ pub(super) struct Waiting {
     pub(super) engine: Option<Waker>,
     /// The links are armed, or their signals are on the way to the engine.
     pub(super) engine_listens: bool,
-    /// The engine's next review is too far off for a call that stalls now.
+    /// The engine's next review is too far off for a call that has a deadline or stops spinning.
     pub(super) engine_dozes: bool,
 }
 
@@ -209,7 +209,9 @@ impl Endpoint {
                 }
             }
         }
-        if self.waiting.engine_dozes {
+        if self.waiting.engine_dozes
+            && (pause != Pause::Yield || self.calls[key.0].deadline.is_some())
+        {
             self.wake_engine();
         }
     }
