@@ -98,7 +98,8 @@ impl Task {
             self.interval = match attention {
                 _ if review.unfinished => BRIEF,
                 Attention::Listen => until_due.clamp(REVIEW, IDLE),
-                Attention::LongNap if !review.has_deadlines => CALM,
+                // Calls may have stopped just after the last review, so two long naps never meet.
+                Attention::LongNap if !review.is_pressing && self.interval <= REVIEW => CALM,
                 _ => REVIEW,
             };
             endpoint.set_dozing(self.interval > REVIEW);

@@ -18,7 +18,7 @@ const BLOCK: usize = 512;
 /// along each half, so a pass in this order keeps twice as many cache misses under way.
 #[inline(always)]
 pub fn blocks<T>(elements: &[T]) -> impl Iterator<Item = Range<usize>> + use<T> {
-    let (length, block) = (elements.len(), BLOCK.div_ceil(size_of::<T>()));
+    let (length, block) = (elements.len(), BLOCK.div_ceil(size_of::<T>().max(1)));
     let count = length.div_ceil(block);
     (0..count).map(move |turn| {
         let start = (turn / 2 + turn % 2 * count.div_ceil(2)) * block;
@@ -65,7 +65,12 @@ pub(crate) fn refill(slot: &mut [u8], out: &mut [u8], next: &[u8]) {
 /// The `zero`, which the compiler cannot see, keeps it from making this a `memcpy`.
 #[inline(always)]
 fn copy_block(to: &mut [u8], from: &[u8], zero: u8) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = from | zero);
+    // A debug build would not vectorize the loop.
+    if cfg!(any(test, all(target_arch = "x86_64", not(debug_assertions)))) {
+        to.iter_mut().zip(from).for_each(|(to, from)| *to = from | zero);
+    } else {
+        to.copy_from_slice(from);
+    }
 }
 
 #[cfg(test)]

@@ -160,7 +160,7 @@ pub trait Link: Send {
         None
     }
 
-    /// Advances, and sends the peeked payload back under `header` without copying it. Returns
+    /// Advances, and sends the peeked payload back under `header` from where it lies. Returns
     /// `false`, having done neither, where that is not possible.
     fn turn_back(&mut self, _header: &Header) -> bool {
         false

@@ -69,8 +69,8 @@ pub struct Stalled {
 pub struct Review {
     /// When the next one has something to do, if ever.
     pub due: Option<Instant>,
-    /// Some call has a deadline.
-    pub has_deadlines: bool,
+    /// Some call has a deadline, or has stood still since the last review, or was not looked at.
+    pub is_pressing: bool,
     /// It stopped short of the last call, and should go on soon.
     pub unfinished: bool,
     /// Calls to warn about. Each is reported once.
@@ -143,6 +143,7 @@ impl Endpoint {
             self.prune_outboxes();
         } else if !self.calls.is_empty() {
             review.note(Some(now));
+            review.is_pressing = true;
         }
         if start > 0
             && !review.unfinished
@@ -171,7 +172,7 @@ impl Endpoint {
         let (is_stirred, since) = (call.stirred, *call.still_since.get_or_insert(now));
         let (waited, limit) = (now - since, deadline.or(since.checked_add(patience.timeout)));
         review.note(limit);
-        review.has_deadlines |= deadline.is_some();
+        review.is_pressing |= deadline.is_some() || !waited.is_zero();
         let is_overdue = limit.is_some_and(|limit| now >= limit);
         // Most calls go on soon, or are only queued in a crowd. They need no record of a stall.
         let may_ask = review.questions_left > 0 && waited >= FIRST_QUESTION;

@@ -79,7 +79,7 @@ pub(super) struct Waiting {
     pub(super) engine: Option<Waker>,
     /// The links are armed, or their signals are on the way to the engine.
     pub(super) engine_listens: bool,
-    /// The engine's next review is too far off for a call that has a deadline or stops spinning.
+    /// The engine's next review is too far off for a call that stalls now.
     pub(super) engine_dozes: bool,
 }
 
@@ -209,9 +209,11 @@ impl Endpoint {
                 }
             }
         }
-        if self.waiting.engine_dozes
-            && (pause != Pause::Yield || self.calls[key.0].deadline.is_some())
-        {
+        // A long nap is for calls that spin and have no deadline.
+        let can_do_without = pause == Pause::Yield
+            && !self.waiting.engine_listens
+            && self.calls[key.0].deadline.is_none();
+        if self.waiting.engine_dozes && !can_do_without {
             self.wake_engine();
         }
     }

@@ -27,7 +27,7 @@ use std::task::Waker;
 
 use self::filler::Filler;
 use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS, Stray};
-pub use self::segment::create_segment;
+pub use self::segment::{LANE_BYTES, create_segment};
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
 use crate::frame::violation;

@@ -10,7 +10,8 @@ use crate::frame::violation;
 use crate::{Header, Limits, memory};
 
 const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(4096);
-const LANE_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
+/// How far into a segment its second ring lies.
+pub const LANE_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
 const LANES_BYTES: usize = 2 * LANE_BYTES;
 /// What the slots of all of a rank's links take, so a host's total is linear in ranks.
 const SLOT_BUDGET: usize = 8 << 20;

@@ -11,7 +11,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use allhands_transports::net::Private;
-use allhands_transports::shm::{ShmLink, create_segment};
+use allhands_transports::shm::{LANE_BYTES, ShmLink, create_segment};
 use allhands_transports::{
     CallId, ContextId, Fault, Group, Header, Link, Operation, Patience, Pause, Posted, Receiving,
     Scope, Sending, Shared, Sink, Tag, Ticket,
@@ -249,7 +249,7 @@ pub(crate) fn play(script: &[u8]) {
             }
             Action::Scribble { is_own_lane, word, value } => {
                 // A lane starts with its counters and its first cells.
-                let lane = u64::from(is_own_lane) * memory.metadata().unwrap().len() / 2;
+                let lane = u64::from(is_own_lane) * LANE_BYTES as u64;
                 memory.write_at(&value.to_ne_bytes(), lane + u64::from(word % 256) * 8).unwrap();
             }
             Action::Begin { address, work, length } => {

@@ -149,9 +149,11 @@ impl Endpoint {
             self.await_briefly(key, progress.route.peer);
         }
         let peer = self.peers.get(progress.route.peer);
-        // With a region, the next piece needs no copy at all.
-        let may_refill =
-            peer.traffic.link == Some(LinkKind::Shm) && self.calls[key.0].regions.is_empty();
+        // With a region the next piece needs no copy at all, and behind a backlog it would get three.
+        let may_refill = peer.traffic.link == Some(LinkKind::Shm)
+            && self.calls[key.0].regions.is_empty()
+            && self.calls[key.0].inbox.is_empty()
+            && !peer.is_backed_up();
         let (chunk, mut refilled) = (peer.limits.chunk, 0);
         let overwrite = |kind, payload: &mut [u8]| {
             let count = match kind {
