@@ -20,8 +20,10 @@ const BLOCK: usize = 512;
 pub fn blocks<T>(elements: &[T]) -> impl Iterator<Item = Range<usize>> + use<T> {
     let (length, block) = (elements.len(), BLOCK.div_ceil(size_of::<T>().max(1)));
     let count = length.div_ceil(block);
+    // The halves lie an odd number of half pages apart, or loads would wait for the other's stores.
+    let half = (count / 2).checked_sub(4).map_or(0, |blocks| blocks / 8 * 8 + 4);
     (0..count).map(move |turn| {
-        let start = (turn / 2 + turn % 2 * count.div_ceil(2)) * block;
+        let start = if turn < 2 * half { turn / 2 + turn % 2 * half } else { turn } * block;
         start..length.min(start + block)
     })
 }
