@@ -14,18 +14,45 @@ const SHORT: usize = 2048;
 
 const BLOCK: usize = 512;
 
-/// Cuts `elements` into blocks, from the lower and the upper half in turns. The processor prefetches
-/// along each half, so a pass in this order keeps twice as many cache misses under way.
-#[inline(always)]
-pub fn blocks<T>(elements: &[T]) -> impl Iterator<Item = Range<usize>> + use<T> {
-    let (length, block) = (elements.len(), BLOCK.div_ceil(size_of::<T>().max(1)));
-    let count = length.div_ceil(block);
-    // The halves lie an odd number of half pages apart, or loads would wait for the other's stores.
-    let half = (count / 2).checked_sub(4).map_or(0, |blocks| blocks / 8 * 8 + 4);
-    (0..count).map(move |turn| {
-        let start = if turn < 2 * half { turn / 2 + turn % 2 * half } else { turn } * block;
-        start..length.min(start + block)
-    })
+/// An order in which to go through a slice: in blocks that start on cache lines, from the lower and the
+/// upper half in turns. The processor prefetches along each half, so twice as many misses are under way.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    length: usize,
+    block: usize,
+    /// The elements before the first block.
+    head: usize,
+    /// The blocks in each half.
+    half: usize,
+}
+
+impl Pass {
+    /// The pass over `elements`.
+    #[inline(always)]
+    pub fn over<T>(elements: &[T]) -> Self {
+        let (length, width) = (elements.len(), size_of::<T>().max(1));
+        let (block, head) =
+            (BLOCK.div_ceil(width), elements.as_ptr().addr().wrapping_neg() % 64 / width);
+        // The halves lie an odd number of half pages apart, or loads would wait for the other's stores.
+        let half = length.checked_sub(head + 8 * block).map_or(0, |rest| rest / block / 16 * 8 + 4);
+        Self { length, block, head, half }
+    }
+
+    /// Gives `visit` ranges that hold each element once.
+    #[inline(always)]
+    pub fn for_each(self, mut visit: impl FnMut(Range<usize>)) {
+        let Self { length, block, head, half } = self;
+        let mut rest = 0;
+        if half > 0 {
+            for turn in 0..2 * half {
+                let start = head + (turn / 2 + turn % 2 * half) * block;
+                visit(start..start + block);
+            }
+            visit(0..head);
+            rest = head + 2 * half * block;
+        }
+        visit(rest..length);
+    }
 }
 
 /// Copies `from` into `to`.
@@ -48,9 +75,10 @@ pub(crate) fn owned(payload: &[u8]) -> BytesMut {
 fn copy_blocks(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
     let zero = black_box(0);
-    for block in blocks(from) {
-        copy_block(&mut to[block.clone()], &from[block], zero);
-    }
+    Pass::over(from).for_each(
+        #[inline(always)]
+        |block| copy_block(&mut to[block.clone()], &from[block], zero),
+    );
 }
 
 /// Copies `slot` into `out` and `next` into `slot`, in one pass over three equally long slices.
@@ -58,10 +86,13 @@ fn copy_blocks(to: &mut [u8], from: &[u8]) {
 pub(crate) fn refill(slot: &mut [u8], out: &mut [u8], next: &[u8]) {
     assert!(slot.len() == out.len() && slot.len() == next.len());
     let zero = black_box(0);
-    for block in blocks(slot) {
-        copy_block(&mut out[block.clone()], &slot[block.clone()], zero);
-        copy_block(&mut slot[block.clone()], &next[block], zero);
-    }
+    Pass::over(slot).for_each(
+        #[inline(always)]
+        |block| {
+            copy_block(&mut out[block.clone()], &slot[block.clone()], zero);
+            copy_block(&mut slot[block.clone()], &next[block], zero);
+        },
+    );
 }
 
 /// The `zero`, which the compiler cannot see, keeps it from making this a `memcpy`.
@@ -83,12 +114,28 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_byte_reaches_its_place(first in prop::collection::vec(any::<u8>(), 0..3 * SHORT)) {
+        fn every_byte_reaches_its_place(length in 0..10 * SHORT, skip in 0..64_usize) {
+            let first: Vec<u8> = (0..skip + length).map(|at| (at % 251) as u8).collect();
             let second: Vec<u8> = first.iter().map(|byte| !byte).collect();
             let (mut slot, mut out) = (second.clone(), second.clone());
-            copy(&mut slot, &owned(&first));
-            refill(&mut slot, &mut out, &second);
-            prop_assert_eq!((out, slot), (first, second));
+            let (slot, out) = (&mut slot[skip..], &mut out[skip..]);
+            copy(slot, &owned(&first)[skip..]);
+            refill(slot, out, &second[skip..]);
+            prop_assert!((&*out, &*slot) == (&first[skip..], &second[skip..]));
+        }
+
+        #[test]
+        fn a_pass_visits_each_element_once(length in 0..3000_usize, skip in 0..64_usize) {
+            fn visited<const WIDTH: usize>(length: usize, skip: usize) -> Vec<usize> {
+                let elements = vec![[0_u8; WIDTH]; skip + length];
+                let mut visited = Vec::new();
+                Pass::over(&elements[skip..]).for_each(|block| visited.extend(block));
+                visited.sort_unstable();
+                visited
+            }
+            for visited in [visited::<0>, visited::<4>, visited::<12>, visited::<600>, visited::<3000>] {
+                prop_assert!(visited(length, skip).into_iter().eq(0..length));
+            }
         }
     }
 }

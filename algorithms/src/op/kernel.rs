@@ -5,7 +5,7 @@
 
 use std::mem::{MaybeUninit, transmute_copy};
 
-use allhands_transports::bulk;
+use allhands_transports::bulk::Pass;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
@@ -95,11 +95,11 @@ macro_rules! for_each_instruction_set {
 
 for_each_instruction_set! {
     fn append<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], higher: &[Unaligned<R::Element>]) {
-        for block in bulk::blocks(own) {
+        Pass::over(own).for_each(#[inline(always)] |block| {
             for (own, higher) in own[block.clone()].iter_mut().zip(&higher[block]) {
                 own.0 = apply(rule, own.0, higher.0);
             }
-        }
+        });
     }
 
     fn prepend<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], lower: &[Unaligned<R::Element>]) {
@@ -114,12 +114,12 @@ for_each_instruction_set! {
         lower: &[Unaligned<R::Element>],
         higher: &[Unaligned<R::Element>],
     ) {
-        for block in bulk::blocks(output) {
+        Pass::over(output).for_each(#[inline(always)] |block| {
             let operands = lower[block.clone()].iter().zip(&higher[block.clone()]);
             for (output, (lower, higher)) in output[block].iter_mut().zip(operands) {
                 output.0 = apply(rule, lower.0, higher.0);
             }
-        }
+        });
     }
 
     fn combine_both<R: Rule>(
@@ -127,12 +127,12 @@ for_each_instruction_set! {
         lower: &mut [Unaligned<R::Element>],
         higher: &mut [Unaligned<R::Element>],
     ) {
-        for block in bulk::blocks(lower) {
+        Pass::over(lower).for_each(#[inline(always)] |block| {
             for (lower, higher) in lower[block.clone()].iter_mut().zip(&mut higher[block]) {
                 let result = apply(rule, lower.0, higher.0);
                 (lower.0, higher.0) = (result, result);
             }
-        }
+        });
     }
 
     fn finish<R: Rule>(rule: &R, data: &mut [Unaligned<R::Element>], ranks: usize) {

@@ -167,11 +167,14 @@ impl Link for ShmLink {
     #[inline(always)]
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
         let (lane, length) = (self.outgoing, payload.len());
-        let Some(place) = self.producer.reserve(self.segment.ring(lane), length) else {
+        let Some(mut place) = self.producer.reserve(self.segment.ring(lane), length) else {
             self.refused = Some(length);
             return false;
         };
         self.refused = None;
+        if let Place::Slot(slot) = &mut place {
+            *slot = slot.in_step_with(payload.as_ptr());
+        }
         let room = self.segment.place(lane, place, length);
         match place {
             Place::Slot(_) if !self.producer.has_warm_slot() => self.filler.fill(room, payload),

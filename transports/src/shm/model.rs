@@ -70,7 +70,7 @@ impl End {
         match place {
             Place::Cell(cell) => self.outgoing.cells[cell as usize].set(number),
             Place::Annex(offset) => self.outgoing.annex[offset as usize / ANNEXED].set(number),
-            Place::Slot(slot) => self.slots[slot as usize].set(number),
+            Place::Slot(slot) => self.slots[slot.number() as usize].set(number),
             _ => {}
         }
         self.publish(place, length, number);
@@ -95,7 +95,7 @@ impl End {
         let payload = match entry.place {
             Place::Cell(cell) => self.incoming.cells[cell as usize].get(),
             Place::Annex(offset) => self.incoming.annex[offset as usize / ANNEXED].get(),
-            Place::Slot(slot) | Place::Returned(slot) => self.slots[slot as usize].get(),
+            Place::Slot(slot) | Place::Returned(slot) => self.slots[slot.number() as usize].get(),
             Place::Region(_) => self.incoming.region.get(),
         };
         let (header, _) = Header::from_words(entry.words).unwrap();
@@ -131,7 +131,7 @@ impl End {
             Place::Returned(slot) => (slot, Place::Slot(slot)),
             _ => panic!("{place:?} is no slot"),
         };
-        self.slots[slot as usize].set(answer);
+        self.slots[slot.number() as usize].set(answer);
         self.reserve(0);
         self.publish(onward, length, answer);
         self.release(Place::Cell(0), 0);

@@ -91,6 +91,30 @@ impl Sleeper {
     }
 }
 
+/// A slot, and how far into it the payload starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Slot(u8);
+
+impl Slot {
+    const SKEW: u8 = 0x30;
+
+    #[inline]
+    pub(super) fn number(self) -> u8 {
+        self.0 % SLOTS
+    }
+
+    #[inline]
+    pub(super) fn skew(self) -> usize {
+        usize::from(self.0 & Self::SKEW)
+    }
+
+    /// Has the payload lie across cache lines as it does at `source`, so that no vector straddles two.
+    #[inline]
+    pub(super) fn in_step_with(self, source: *const u8) -> Self {
+        Self(self.number() | source.addr() as u8 & Self::SKEW)
+    }
+}
+
 /// Where a payload lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
@@ -99,9 +123,9 @@ pub(super) enum Place {
     /// At this offset of the annex.
     Annex(u32),
     /// In a slot of the producer's.
-    Slot(u8),
+    Slot(Slot),
     /// In a slot of the consumer's.
-    Returned(u8),
+    Returned(Slot),
     /// In a buffer of the producer's. This cell holds the id of its region, and an offset.
     Region(u32),
 }
@@ -116,8 +140,8 @@ impl Place {
             Self::Cell(_) => 0,
             Self::Annex(_) => 1,
             Self::Region(_) => 2,
-            Self::Slot(slot) => Self::SLOT | slot,
-            Self::Returned(slot) => Self::RETURNED | slot,
+            Self::Slot(slot) => Self::SLOT | slot.0,
+            Self::Returned(slot) => Self::RETURNED | slot.0,
         }
     }
 }
@@ -225,7 +249,7 @@ impl Producer {
             let (offset, end) = self.at.annex_span(length);
             (end.wrapping_sub(self.freed.annex) <= ANNEX_BYTES).then_some(Place::Annex(offset))
         } else {
-            self.stock.best().map(Place::Slot)
+            self.stock.best().map(Slot).map(Place::Slot)
         }
     }
 
@@ -237,7 +261,7 @@ impl Producer {
         (0..5).for_each(|at| cell.header[at].store(words[at], Ordering::Relaxed));
         cell.header[5].store(words[5], Ordering::Release);
         if let Place::Slot(slot) = entry.place {
-            self.stock.remove(slot);
+            self.stock.remove(slot.number());
         }
         self.at.pass(entry.place, entry.length);
         if let Place::Region(_) = entry.place {
@@ -252,16 +276,16 @@ impl Producer {
     }
 
     /// Frees a slot that came back as [`Place::Returned`].
-    pub(super) fn reclaim(&mut self, slot: u8) {
-        self.stock.add_warm(slot);
+    pub(super) fn reclaim(&mut self, slot: Slot) {
+        self.stock.add_warm(slot.number());
     }
 
     /// Makes up for a `slot` that has been read from the `opposite` ring.
-    pub(super) fn trade(&mut self, ring: &Ring, opposite: &Ring, slot: u8) {
+    pub(super) fn trade(&mut self, ring: &Ring, opposite: &Ring, slot: Slot) {
         if !self.stock.has_cold() {
             self.collect(ring);
         }
-        self.given ^= 1 << self.stock.trade(slot);
+        self.given ^= 1 << self.stock.trade(slot.number());
         opposite.given.0.store(self.given, Ordering::Release);
     }
 
@@ -347,13 +371,13 @@ impl Consumer {
             self.at.cell(ring).header.each_ref().map(|word| word.load(Ordering::Relaxed));
         let (code, length) = ((words[5] >> 48) as u8, Header::length_in(words[5]));
         words[5] &= (1 << 48) - 1;
-        let slot = code % SLOTS;
+        let slot = Slot(code & (Slot::SKEW | (SLOTS - 1)));
         let place = match code {
             0 if length <= INLINE_BYTES => Place::Cell(self.at.index()),
             1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
             2 if length <= slot_bytes => Place::Region(self.at.index()),
-            _ if code == Place::SLOT | slot && length <= slot_bytes => Place::Slot(slot),
-            _ if code == Place::RETURNED | slot && length <= slot_bytes => Place::Returned(slot),
+            _ if code == Place::SLOT | slot.0 && length <= slot_bytes => Place::Slot(slot),
+            _ if code == Place::RETURNED | slot.0 && length <= slot_bytes => Place::Returned(slot),
             _ => return Err(Stray),
         };
         Ok(Some(Entry { words, length, place }))

@@ -17,6 +17,12 @@ const LANES_BYTES: usize = 2 * LANE_BYTES;
 const SLOT_BUDGET: usize = 8 << 20;
 const LARGEST_SLOT: usize = 128 << 10;
 
+/// Leaves room for a payload's skew, and starts each of the largest slots on a page.
+#[inline]
+fn stride(slot_bytes: usize) -> usize {
+    slot_bytes / 32 * 33
+}
+
 /// Makes the memory for one link, sized for a host with this many ranks.
 ///
 /// # Errors
@@ -24,7 +30,7 @@ const LARGEST_SLOT: usize = 128 << 10;
 pub fn create_segment(ranks_on_host: usize) -> io::Result<OwnedFd> {
     let share = SLOT_BUDGET / usize::from(SLOTS) / ranks_on_host.max(1);
     let slot_bytes = 1 << share.clamp(Limits::CONTROL, LARGEST_SLOT).ilog2();
-    memory::create("allhands-link", LANES_BYTES + usize::from(SLOTS) * slot_bytes)
+    memory::create("allhands-link", LANES_BYTES + usize::from(SLOTS) * stride(slot_bytes))
 }
 
 /// One direction's ring and annex.
@@ -39,7 +45,7 @@ pub(super) struct Segment {
 impl Segment {
     pub(super) fn map(file: &OwnedFd) -> io::Result<Self> {
         let map = memory::map(file)?;
-        let slot_bytes = map.len().saturating_sub(LANES_BYTES) / usize::from(SLOTS);
+        let slot_bytes = map.len().saturating_sub(LANES_BYTES) / usize::from(SLOTS) / 33 * 32;
         if !slot_bytes.is_power_of_two()
             || !(Limits::CONTROL..=Header::MAX_PAYLOAD).contains(&slot_bytes)
         {
@@ -79,7 +85,7 @@ impl Segment {
             Place::Cell(cell) | Place::Region(cell) => lane.0 + Ring::inline_offset(cell),
             Place::Annex(offset) => lane.0 + RING_BYTES + offset as usize,
             Place::Slot(slot) | Place::Returned(slot) => {
-                LANES_BYTES + usize::from(slot) * self.slot_bytes
+                LANES_BYTES + usize::from(slot.number()) * stride(self.slot_bytes) + slot.skew()
             }
         }
     }
