@@ -50,7 +50,12 @@ impl<R: Rule> Reducer for Kernel<R> {
     }
 
     fn append(&self, own: &mut [u8], higher: &[u8]) {
-        append(&self.0, cast_slice_mut(own), cast_slice(higher));
+        // Choosing a vector loop would take longer than a few elements do.
+        if own.len() <= 16 {
+            append_each(&self.0, cast_slice_mut(own), cast_slice(higher));
+        } else {
+            append(&self.0, cast_slice_mut(own), cast_slice(higher));
+        }
     }
 
     fn prepend(&self, own: &mut [u8], lower: &[u8]) {
@@ -95,11 +100,10 @@ macro_rules! for_each_instruction_set {
 
 for_each_instruction_set! {
     fn append<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], higher: &[Unaligned<R::Element>]) {
-        Pass::over(own).for_each(#[inline(always)] |block| {
-            for (own, higher) in own[block.clone()].iter_mut().zip(&higher[block]) {
-                own.0 = apply(rule, own.0, higher.0);
-            }
-        });
+        Pass::over(own).for_each(
+            #[inline(always)]
+            |block| append_each(rule, &mut own[block.clone()], &higher[block]),
+        );
     }
 
     fn prepend<R: Rule>(rule: &R, own: &mut [Unaligned<R::Element>], lower: &[Unaligned<R::Element>]) {
@@ -141,6 +145,17 @@ for_each_instruction_set! {
                 element.0 = MaybeUninit::new(rule.finish(total, ranks));
             }
         }
+    }
+}
+
+#[inline(always)]
+fn append_each<R: Rule>(
+    rule: &R,
+    own: &mut [Unaligned<R::Element>],
+    higher: &[Unaligned<R::Element>],
+) {
+    for (own, higher) in own.iter_mut().zip(higher) {
+        own.0 = apply(rule, own.0, higher.0);
     }
 }
 

@@ -352,7 +352,8 @@ impl Consumer {
         loop {
             let last = cell.header[5].load(Ordering::Acquire);
             if last == words[5] {
-                return (0..5).all(|at| cell.header[at].load(Ordering::Relaxed) == words[at]);
+                let difference = |at: usize| cell.header[at].load(Ordering::Relaxed) ^ words[at];
+                return (0..5).map(difference).fold(0, |all, bits| all | bits) == 0;
             }
             if last >> 56 == self.at.stamp() || looks.next().is_none() {
                 return false;
