@@ -61,7 +61,13 @@ impl Pass {
 /// If the two differ in length.
 #[inline(always)]
 pub fn copy(to: &mut [u8], from: &[u8]) {
-    if from.len() <= SHORT { to.copy_from_slice(from) } else { copy_blocks(to, from) }
+    match from.len() {
+        // One number needs no call.
+        4 => to.copy_from_slice(&from[..4]),
+        8 => to.copy_from_slice(&from[..8]),
+        length if length <= SHORT => to.copy_from_slice(from),
+        _ => copy_blocks(to, from),
+    }
 }
 
 /// A copy of `payload`.

@@ -3,8 +3,8 @@
 //! They are plain futures that are built in place. An `async fn` at this depth would copy its
 //! arguments once more, and a small call would feel it.
 
-use std::future::poll_fn;
-use std::task::{Poll, Waker};
+use std::pin::Pin;
+use std::task::{self, Poll, Waker};
 
 use allhands_transports::{
     Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink, Visit, bulk,
@@ -13,6 +13,26 @@ use bytemuck::{NoUninit, Pod};
 
 use super::{Context, both};
 use crate::Result;
+
+/// As `poll_fn`, but polled in the algorithm's own frame.
+struct Inline<F>(F);
+
+#[inline(always)]
+fn inline<T, F: FnMut(&Waker) -> Poll<T>>(poll: F) -> Inline<F> {
+    Inline(poll)
+}
+
+/// The closure is never pinned.
+impl<F> Unpin for Inline<F> {}
+
+impl<T, F: FnMut(&Waker) -> Poll<T>> Future for Inline<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<T> {
+        self.get_mut().0(cx.waker())
+    }
+}
 
 /// One end of a message, which tells the endpoint if it is dropped unfinished.
 struct Transfer<'a, T: AsMut<Progress>> {
@@ -112,7 +132,10 @@ impl Context<'_> {
     #[inline(always)]
     pub fn send<T: NoUninit>(self, peer: usize, data: &[T]) -> impl Future<Output = Result<()>> {
         let (mut sending, data) = (Transfer::new(self, peer), bytemuck::cast_slice(data));
-        poll_fn(move |cx| sending.poll_send(cx.waker(), data, Sending::new))
+        inline(
+            #[inline(always)]
+            move |waker| sending.poll_send(waker, data, Sending::new),
+        )
     }
 
     /// As [`send`](Self::send), for a call that also waits for as long a message from `peer`. That
@@ -124,7 +147,10 @@ impl Context<'_> {
         data: &[u8],
     ) -> impl Future<Output = Result<()>> {
         let mut sending = Transfer::new(self, peer);
-        poll_fn(move |cx| sending.poll_send(cx.waker(), data, Sending::swap))
+        inline(
+            #[inline(always)]
+            move |waker| sending.poll_send(waker, data, Sending::swap),
+        )
     }
 
     /// Receives from `peer` a message that is exactly as long as `data`.
@@ -132,28 +158,34 @@ impl Context<'_> {
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {
         let data: &mut [u8] = bytemuck::cast_slice_mut(data);
         let mut receiving = Transfer::new(self, peer);
-        poll_fn(move |cx| {
-            let length = data.len();
-            if receiving.receive_at_once(length, &mut |_, whole| bulk::copy(data, whole)) {
-                return Poll::Ready(Ok(()));
-            }
-            let begin = move |peer, step| Receiving::new(peer, step, length);
-            receiving.poll(cx.waker(), begin, |operation, end, branch| {
-                operation.poll_receive_into(end, data, branch)
-            })
-        })
+        inline(
+            #[inline(always)]
+            move |waker| {
+                let length = data.len();
+                if receiving.receive_at_once(length, &mut |_, whole| bulk::copy(data, whole)) {
+                    return Poll::Ready(Ok(()));
+                }
+                let begin = move |peer, step| Receiving::new(peer, step, length);
+                receiving.poll(waker, begin, |operation, end, branch| {
+                    operation.poll_receive_into(end, data, branch)
+                })
+            },
+        )
     }
 
     /// The length in bytes of the next message from `peer`, which is left for a receive.
     #[inline]
     pub fn probe(self, peer: usize) -> impl Future<Output = Result<usize>> {
         let mut probe = Transfer::new(self, peer);
-        poll_fn(move |cx| {
-            let begin = |peer, step| Receiving::new(peer, step, 0);
-            probe
-                .poll(cx.waker(), begin, |operation, end, branch| operation.poll_probe(end, branch))
-                .map_ok(|()| probe.end.as_ref().map_or(0, |end| end.length()))
-        })
+        inline(
+            #[inline(always)]
+            move |waker| {
+                let begin = |peer, step| Receiving::new(peer, step, 0);
+                probe
+                    .poll(waker, begin, |operation, end, branch| operation.poll_probe(end, branch))
+                    .map_ok(|()| probe.end.as_ref().map_or(0, |end| end.length()))
+            },
+        )
     }
 
     /// Receives `length` bytes from `peer` and lends them to `visit`, straight from the link, as
@@ -204,15 +236,18 @@ impl Context<'_> {
     ) -> impl Future<Output = Result<()>> {
         let (mut sending, mut receiving) = (Transfer::new(self, peer), Transfer::new(self, peer));
         let (mut sent, mut received) = (false, false);
-        poll_fn(move |cx| {
-            sent = sent || sending.poll_send(cx.waker(), data, Sending::swap)?.is_ready();
-            let length = data.len();
-            let up_to = sending.end.as_ref().map_or(length, |end| end.sent());
-            let visit = &mut |at, piece: &mut [u8]| merge(data, at, piece);
-            let sink = Sink { visit, up_to, answers: false };
-            received = received || receiving.poll_receive(cx.waker(), length, sink)?.is_ready();
-            if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }
-        })
+        inline(
+            #[inline(always)]
+            move |waker| {
+                sent = sent || sending.poll_send(waker, data, Sending::swap)?.is_ready();
+                let length = data.len();
+                let up_to = sending.end.as_ref().map_or(length, |end| end.sent());
+                let visit = &mut |at, piece: &mut [u8]| merge(data, at, piece);
+                let sink = Sink { visit, up_to, answers: false };
+                received = received || receiving.poll_receive(waker, length, sink)?.is_ready();
+                if sent && received { Poll::Ready(Ok(())) } else { Poll::Pending }
+            },
+        )
     }
 
     /// Sends `data` to `peer`, and overwrites it with what the peer's [`answer`](Self::answer) makes
@@ -220,11 +255,14 @@ impl Context<'_> {
     #[inline]
     pub fn ask(self, peer: usize, data: &mut [u8]) -> impl Future<Output = Result<()>> {
         let mut sending = Transfer::new(self, peer);
-        poll_fn(move |cx| {
-            sending.poll(cx.waker(), Sending::new, |operation, end, branch| {
-                operation.poll_ask(end, data, branch)
-            })
-        })
+        inline(
+            #[inline(always)]
+            move |waker| {
+                sending.poll(waker, Sending::new, |operation, end, branch| {
+                    operation.poll_ask(end, data, branch)
+                })
+            },
+        )
     }
 
     /// Serves an [`ask`](Self::ask) of `length` bytes: as [`recv_with`](Self::recv_with), but each
@@ -248,12 +286,15 @@ impl Context<'_> {
         mut visit: impl FnMut(usize, &mut [u8]),
     ) -> impl Future<Output = Result<()>> {
         let mut receiving = Transfer::new(self, peer);
-        poll_fn(move |cx| {
-            receiving.poll_receive(
-                cx.waker(),
-                length,
-                Sink { visit: &mut visit, up_to: length, answers },
-            )
-        })
+        inline(
+            #[inline(always)]
+            move |waker| {
+                receiving.poll_receive(
+                    waker,
+                    length,
+                    Sink { visit: &mut visit, up_to: length, answers },
+                )
+            },
+        )
     }
 }
