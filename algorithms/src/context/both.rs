@@ -1,7 +1,7 @@
 //! Running two primitives at once.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 
@@ -35,9 +35,15 @@ where
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let this = self.project();
-        this.done.0 = this.done.0 || this.first.poll(cx)?.is_ready();
-        this.done.1 = this.done.1 || this.second.poll(cx)?.is_ready();
-        if *this.done == (true, true) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        let mut this = self.project();
+        loop {
+            this.done.0 = this.done.0 || this.first.as_mut().poll(cx)?.is_ready();
+            if this.done.1 {
+                return if this.done.0 { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            // What the first waits for has often come by the time that the second is done.
+            ready!(this.second.as_mut().poll(cx))?;
+            this.done.1 = true;
+        }
     }
 }

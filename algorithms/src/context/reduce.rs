@@ -43,17 +43,19 @@ impl Elements {
         if piece.len() == length {
             visit(0, piece);
         } else {
-            self.recut(reducer.width(), at, piece, &mut visit);
+            self.recut(reducer, at, piece, visit);
         }
     }
 
+    #[inline(never)]
     fn recut(
         &mut self,
-        width: usize,
+        reducer: &dyn Reducer,
         mut at: usize,
         mut piece: &[u8],
-        visit: &mut dyn FnMut(usize, &[u8]),
+        mut visit: impl FnMut(usize, &[u8]),
     ) {
+        let width = reducer.width();
         if !self.partial.is_empty() {
             let (head, rest) = piece.split_at(piece.len().min(width - self.partial.len()));
             self.partial.extend_from_slice(head);
@@ -115,7 +117,7 @@ impl Context<'_> {
     ) -> impl Future<Output = Result<()>> {
         let (mut elements, theirs) = (Elements::default(), self.operand_of(peer));
         self.exchange_at(peer, data, move |data, at, piece| {
-            elements.feed(reducer, data.len(), (at, piece), |at, piece| {
+            elements.feed(reducer, data.len(), (at, piece), move |at, piece| {
                 theirs.fold(reducer, &mut data[at..][..piece.len()], piece)
             });
         })
