@@ -26,6 +26,7 @@ pub mod reduce_scatter;
 mod reducer;
 pub mod scan;
 pub mod scatter;
+mod scratch;
 mod segments;
 mod signature;
 mod table;

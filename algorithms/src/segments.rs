@@ -2,17 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use crate::{Context, Result, Trigger, join};
-
-/// Working space, which is not allocated when it is small.
-pub(crate) type Scratch = SmallVec<[u8; 64]>;
-
-#[inline]
-pub(crate) fn scratch(length: usize) -> Scratch {
-    Scratch::from_elem(0, length)
-}
 
 /// A length, cut into segments of whole elements. Nothing is one empty segment, since a call with
 /// no data still communicates.

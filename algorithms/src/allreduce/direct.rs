@@ -1,7 +1,7 @@
 use allhands_transports::bulk;
 
 use crate::peers::backward;
-use crate::segments::scratch;
+use crate::scratch::scratch;
 use crate::{Allreduce, Context, Operand, Result, both, join};
 
 /// Every rank sends its buffer to every other, and reduces all of them itself in rank order.

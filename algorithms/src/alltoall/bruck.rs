@@ -1,7 +1,7 @@
 use allhands_transports::bulk;
 
 use crate::peers::{ahead, behind, distances};
-use crate::segments::scratch;
+use crate::scratch::scratch;
 use crate::{Alltoall, Context, Result};
 
 /// Each block travels by the binary digits of how far it has to go (Bruck and others).

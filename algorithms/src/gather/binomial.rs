@@ -1,7 +1,7 @@
 use allhands_transports::bulk;
 
 use crate::peers::Knomial;
-use crate::segments::scratch;
+use crate::scratch::scratch;
 use crate::{Blocks, Context, Gather, Result};
 
 /// Each rank collects the blocks of its subtree in a binomial tree, and sends them on as one message.

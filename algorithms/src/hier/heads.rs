@@ -2,7 +2,8 @@
 
 use super::layout::{Heads, Layout};
 use super::stage;
-use crate::segments::{Scratch, Segments};
+use crate::scratch::copy_of;
+use crate::segments::Segments;
 use crate::{Allgather, Allreduce, Barrier, Bcast, Blocks, Call, Context, Gather, Next, Reduce};
 use crate::{Result, join};
 
@@ -40,13 +41,12 @@ impl Layout {
     ) -> Result<()> {
         let Reduce { data, reducer, root } = call;
         let heads = self.heads(ctx.team(), root);
-        let mut partial = Scratch::new();
         let segments = Segments::new(data.len(), reducer.width(), SEGMENTS * self.local.segment());
         for segment in segments.ranges() {
+            let mut partial;
             let mut data = &mut data[segment];
             if heads.team.is_some() && ctx.rank() != root {
-                partial.clear();
-                partial.extend_from_slice(data);
+                partial = copy_of(data);
                 data = &mut partial;
             }
             let within = Reduce { data, reducer, root: heads.local };

@@ -8,7 +8,7 @@ pub use direct::direct;
 pub use knomial::knomial;
 pub use pipelined_tree::pipelined_tree;
 
-use crate::segments::scratch;
+use crate::scratch::scratch;
 use crate::{Context, Reducer, Result};
 
 /// Reduces what `children` send with `data`: for `parent` if there is one, and else into `data`.

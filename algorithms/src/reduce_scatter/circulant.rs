@@ -2,7 +2,8 @@ use allhands_transports::bulk;
 
 use super::{clip, direct, longest};
 use crate::peers::{ahead, behind};
-use crate::segments::{Segments, scratch};
+use crate::scratch::scratch;
+use crate::segments::Segments;
 use crate::{Context, Operand, ReduceScatter, Result, both};
 
 /// How many segments the scratch space holds.

@@ -1,6 +1,7 @@
 use super::{clip, direct, longest};
 use crate::peers::{ahead, behind};
-use crate::segments::{Segments, scratch};
+use crate::scratch::scratch;
+use crate::segments::Segments;
 use crate::{Context, ReduceScatter, Result, both};
 
 /// Each block goes once round a ring, collecting every rank's data, and ends at its owner.

@@ -1,7 +1,8 @@
 use allhands_transports::bulk;
 
 use crate::peers::neighbours;
-use crate::segments::{Segments, scratch};
+use crate::scratch::scratch;
+use crate::segments::Segments;
 use crate::{Context, Operand, Result, Scan};
 
 /// Each rank gets the reduction of all ranks before it, adds its own data and passes that on.

@@ -1,5 +1,6 @@
 use crate::peers::{distances, neighbours};
-use crate::segments::{Scratch, Segments};
+use crate::scratch::copy_of;
+use crate::segments::Segments;
 use crate::{Context, Operand, Result, Scan, both};
 
 /// Each round, a rank passes what it has to the rank twice as far ahead (Hillis and Steele).
@@ -35,7 +36,7 @@ async fn shift<'d, F: Future<Output = Result<()>>>(
         (None, Some(to)) => ctx.send(to, data).await,
         (Some(from), None) => receive(from, data).await,
         (Some(from), Some(to)) => {
-            let before = Scratch::from_slice(data);
+            let before = copy_of(data);
             both(ctx.send(to, &before), receive(from, data)).await
         }
     }

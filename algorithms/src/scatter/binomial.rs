@@ -1,5 +1,5 @@
 use crate::peers::Knomial;
-use crate::segments::scratch;
+use crate::scratch::scratch;
 use crate::{Blocks, Context, Result, Scatter};
 
 /// Each rank gets the blocks of its subtree in a binomial tree as one message, and deals them out.
