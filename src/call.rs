@@ -3,7 +3,6 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{self, Poll};
 
 use allhands_algorithms::{CallState, Context, Recycled, Signature};
@@ -12,7 +11,7 @@ use pin_project::pin_project;
 use tracing::{Span, field};
 
 use crate::communicator::Seat;
-use crate::ladder::Ladder;
+use crate::ladder::{Ladder, Pace};
 use crate::{Error, Result};
 
 /// The future of a collective call, which borrows its buffers for `'a`.
@@ -42,7 +41,9 @@ pub struct Collective<'a, T = ()> {
 
 impl<'a, T> Collective<'a, T> {
     #[inline(always)]
-    pub(crate) fn new(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
+    pub(crate) fn new<E: Into<Box<Error>>>(
+        future: impl Future<Output = Result<T, E>> + Send + 'a,
+    ) -> Self {
         // With no drop to arrange on unwinding, the compiler does not build the future twice.
         let future = ManuallyDrop::new(future);
         Self { future: Recycled::new(|| ManuallyDrop::into_inner(future)) }
@@ -105,49 +106,35 @@ impl Begun {
     pub(crate) fn run<T>(
         self,
         body: impl AsyncFnOnce(Context<'_>) -> Result<T>,
-    ) -> impl Future<Output = Result<T>> {
+    ) -> impl Future<Output = Result<T, Box<Error>>> {
         async move {
             self.check_key()?;
             let outcome = {
                 let state = self.state();
                 let body = pin!(body(state.context()));
-                self.drive(&state, body).await
+                Ladder::new(&self, &state, body).await
             };
-            // Taking the result apart spares success the copying of an error's bytes.
-            match outcome {
-                Ok(value) => {
-                    self.end(None);
-                    Ok(value)
-                }
-                Err(error) => {
-                    self.end(Some(&error));
-                    Err(error)
-                }
-            }
+            self.end(outcome.as_ref().err().map(Box::as_ref));
+            outcome
         }
     }
 
-    /// Polls a part of the call, with its links read and its span entered.
-    #[inline(always)]
-    pub(crate) fn drive<'a, F>(
-        &self,
-        state: &'a CallState<'_>,
-        part: Pin<&'a mut F>,
-    ) -> Ladder<'a, F> {
-        let is_traced = tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG);
-        Ladder::new(state, self.seat().home.engine.pace, is_traced.then(|| self.span()), part)
+    pub(crate) fn pace(&self) -> Pace {
+        self.seat().home.engine.pace
     }
 
-    #[cold]
-    fn span(&self) -> Arc<Span> {
-        Arc::new(tracing::debug_span!(
-            target: "allhands",
-            "collective",
-            call = %self.signature,
-            sequence = self.ticket.id().sequence,
-            bytes = field::Empty,
-            algorithm = field::Empty,
-        ))
+    /// The call's span, if it is traced.
+    pub(crate) fn span(&self) -> Option<Span> {
+        tracing::span_enabled!(target: "allhands", tracing::Level::DEBUG).then(|| {
+            tracing::debug_span!(
+                target: "allhands",
+                "collective",
+                call = %self.signature,
+                sequence = self.ticket.id().sequence,
+                bytes = field::Empty,
+                algorithm = field::Empty,
+            )
+        })
     }
 
     /// Ends the call, and frees the peers that still need it if it failed.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use allhands_algorithms::{Chain, Context, Signature, Team};
 use allhands_transports::{ContextId, Reused, Scope};
+use futures::TryFutureExt;
 
 use crate::call::Begun;
 use crate::component::Roster;
@@ -162,7 +163,7 @@ impl Communicator {
     where
         F: AsyncFnOnce(Context<'_>) -> Result<T>,
     {
-        self.begin(signature).run(body)
+        self.begin(signature).run(body).map_err(|error| *error)
     }
 
     /// Waits for the requests made on this communicator, and drops this handle. If it was the rank's

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use allhands_algorithms::{Barrier, Call, CallKind, Context, Signature, Team};
 use allhands_transports::{ContextId, Scope};
 use bytemuck::{Pod, Zeroable};
-use futures::{FutureExt, future};
+use futures::{TryFutureExt, future};
 use parking_lot::Mutex;
 
 use crate::collectives::allgather;
@@ -56,7 +56,7 @@ impl Communicator {
     /// Dropping the future [cancels this one call](Collective#cancel-safety).
     pub fn split(&self, color: usize, key: usize) -> Collective<'static, Self> {
         let split = self.split_optional(Some(color), key);
-        Collective::new(split.map(|made| Ok(made?.expect("a rank with a color is a member"))))
+        Collective::new(split.map_ok(|made| made.expect("a rank with a color is a member")))
     }
 
     /// As [`split`](Self::split), which it matches on other ranks, but a rank with no color joins

@@ -70,7 +70,11 @@ impl<'a, T> Recycled<'a, T> {
     /// Finds the memory first, so that `make` writes the future's few live fields straight into it.
     /// Copying its whole state would cost a small call a fifth of its time.
     #[inline(always)]
-    pub fn new<F: Future<Output = Result<T>> + Send + 'a>(make: impl FnOnce() -> F) -> Self {
+    pub fn new<F, E>(make: impl FnOnce() -> F) -> Self
+    where
+        F: Future<Output = Result<T, E>> + Send + 'a,
+        E: Into<Box<Error>>,
+    {
         let place = match swap_spare(Layout::new::<F>(), None) {
             // SAFETY: the block is nobody's, and was allocated as a box of this layout would be.
             Some(block) => unsafe { Box::from_raw(block.cast::<MaybeUninit<F>>().as_ptr()) },
@@ -78,7 +82,7 @@ impl<'a, T> Recycled<'a, T> {
         };
         Self {
             future: Some(NonNull::from(Box::leak(Box::write(place, make()))).cast()),
-            methods: NonNull::from(const { &Methods { poll: poll::<F, T>, free: free::<F> } }),
+            methods: NonNull::from(const { &Methods { poll: poll::<F, T, E>, free: free::<F> } }),
             owns: PhantomData,
         }
     }
@@ -86,14 +90,14 @@ impl<'a, T> Recycled<'a, T> {
 
 /// # Safety
 /// `slot` is empty, or owns a `Box<F>`.
-unsafe fn poll<F: Future<Output = Result<T>>, T>(
+unsafe fn poll<F: Future<Output = Result<T, E>>, T, E: Into<Box<Error>>>(
     slot: &mut Option<NonNull<()>>,
     cx: &mut Context<'_>,
 ) -> Outcome<T> {
     let future = slot.expect("a collective was polled after it finished");
     // SAFETY: the slot owns an `F`, which never moves.
     let outcome = unsafe { Pin::new_unchecked(future.cast::<F>().as_mut()) }.poll(cx);
-    let outcome = ready!(outcome).map_err(Box::new);
+    let outcome = ready!(outcome).map_err(E::into);
     *slot = None;
     // SAFETY: nothing points to it any more.
     unsafe { free::<F>(future) };
@@ -119,7 +123,10 @@ impl<T> Future for Recycled<'_, T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         // SAFETY: the methods were made with the future.
-        unsafe { (self.methods.as_ref().poll)(&mut self.future, cx) }.map_err(|error| *error)
+        let outcome = ready!(unsafe { (self.methods.as_ref().poll)(&mut self.future, cx) });
+        // It is so already, but this lets the compiler leave out the drop.
+        self.future = None;
+        Poll::Ready(outcome.map_err(|error| *error))
     }
 }
 
@@ -143,7 +150,9 @@ mod tests {
     use super::*;
 
     fn holding<V: Send + 'static>(value: V) -> Recycled<'static> {
-        Recycled::new(|| poll_fn(move |_| Poll::Ready(Ok(_ = std::hint::black_box(&value)))))
+        Recycled::new(|| {
+            poll_fn(move |_| Poll::Ready(Ok::<_, Error>(_ = std::hint::black_box(&value))))
+        })
     }
 
     #[test]
@@ -168,7 +177,7 @@ mod tests {
                 holding(()),
                 holding(1_u8),
                 holding([1_usize; SIZES]),
-                Recycled::new(|| poll_fn(|_| Poll::Ready(Ok(())))),
+                Recycled::new(|| poll_fn(|_| Poll::Ready(Ok::<_, Error>(())))),
             ] {
                 future.now_or_never().unwrap().unwrap();
             }

@@ -5,14 +5,16 @@ mod thread;
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use allhands_algorithms::CallState;
 use allhands_transports::{Pause, Sweep};
-use tracing::Span;
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Span};
 
 pub(crate) use self::thread::{Poller, yield_to_runtime};
+use crate::call::Begun;
 
 /// How long one poll may work.
 const SLICE: Duration = Duration::from_micros(100);
@@ -40,12 +42,21 @@ pub(crate) enum Pace {
 }
 
 /// Polls a call's algorithm, and reads its links while it waits.
+///
+/// The error is boxed, which spares success the copying of an error's bytes.
 pub(crate) struct Ladder<'a, F> {
     algorithm: Pin<&'a mut F>,
-    call: &'a CallState<'a>,
+    climber: Climber<'a>,
     /// Not a `Box`, whose drop would not be inlined, and so would cost untraced calls too.
     span: Option<Arc<Span>>,
-    rung: Rung,
+}
+
+/// The part of a ladder that is the same for every algorithm.
+struct Climber<'a> {
+    call: &'a Begun,
+    state: &'a CallState<'a>,
+    /// Most small calls never wait, and so never need one.
+    rung: Option<Rung>,
 }
 
 /// How long a call has waited.
@@ -55,9 +66,9 @@ struct Rung {
     idle: Option<(Instant, u32)>,
     /// When the last poll paused it.
     paused: Option<Instant>,
-    is_fresh: bool,
     /// It has followed a watcher, and nothing has come of that.
     has_followed: bool,
+    slice: Slice,
 }
 
 /// How long one poll has worked.
@@ -81,13 +92,42 @@ impl Slice {
 }
 
 impl Rung {
+    fn new(pace: Pace) -> Self {
+        Self { pace, idle: None, paused: None, has_followed: false, slice: Slice::default() }
+    }
+
+    /// Sweeps until the call can go on, or must pause.
+    fn wait(&mut self, call: &CallState<'_>, poller: Poller, waker: &Waker) -> Option<Pause> {
+        let counted = call.take_counted();
+        loop {
+            let shares_core = self.pace == Pace::Crowded || cpu::is_contended();
+            let tries = if self.pace == Pace::Park || shares_core || counted { 1 } else { TRIES };
+            let mut found = Sweep::Again;
+            let pause = call.operation().sweep(waker, tries, |swept| {
+                found = if counted { Sweep::Again } else { swept };
+                self.decide(found, poller)
+            });
+            // A watcher first lets this thread's other calls have their turn.
+            let is_idle = match found {
+                Sweep::Shared => self.idle.is_some_and(|(_, sweeps)| sweeps > 1),
+                found => found == Sweep::Quiet,
+            };
+            if is_idle && (pause == Some(Pause::Yield) || (pause.is_none() && shares_core)) {
+                cpu::offer(self.pace);
+            }
+            if pause.is_some() || found == Sweep::Again {
+                return pause;
+            }
+        }
+    }
+
     /// Whether to return `Pending` after a sweep, and how to be woken then.
     #[inline]
-    fn decide(&mut self, found: Sweep, slice: &mut Slice, poller: Poller) -> Option<Pause> {
+    fn decide(&mut self, found: Sweep, poller: Poller) -> Option<Pause> {
         match found {
             Sweep::Again | Sweep::Helped => {
                 (self.idle, self.has_followed) = (None, false);
-                (slice.is_over(self.pace) || found == Sweep::Helped).then_some(Pause::Yield)
+                (self.slice.is_over(self.pace) || found == Sweep::Helped).then_some(Pause::Yield)
             }
             _ if self.pace == Pace::Park => Some(Pause::Sleep),
             // A follower that is polled for no reason of its own may share a task with the watcher,
@@ -121,8 +161,11 @@ impl Rung {
         }
     }
 
-    fn resume(&self, call: &CallState<'_>, paused: Instant, waker: &Waker) {
-        call.operation().resume(waker, self.now().saturating_duration_since(paused));
+    fn resume(&mut self, call: &CallState<'_>, waker: &Waker) {
+        self.slice = Slice::default();
+        if let Some(paused) = self.paused.take() {
+            call.operation().resume(waker, self.now().saturating_duration_since(paused));
+        }
     }
 
     fn now(&self) -> Instant {
@@ -134,83 +177,74 @@ impl Rung {
     }
 }
 
+impl Climber<'_> {
+    /// Whether a poll must begin with [`prepare`](Self::prepare).
+    #[inline(always)]
+    fn needs_preparing(&self) -> bool {
+        self.rung.is_some() || thread::is_look_due() || Level::DEBUG <= LevelFilter::current()
+    }
+
+    /// Starts a fresh call's `span`, or resumes a paused call. A fresh one may have to give the thread
+    /// back first.
+    #[inline(never)]
+    fn prepare(&mut self, span: &mut Option<Arc<Span>>, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(rung) = &mut self.rung {
+            rung.resume(self.state, cx.waker());
+            return Poll::Ready(());
+        }
+        let pace = self.call.pace();
+        (self.rung, *span) = (Some(Rung::new(pace)), self.call.span().map(Arc::new));
+        if thread::is_turn_over() && pace != Pace::Park {
+            yield_to_runtime(cx);
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+
+    /// Ready once the algorithm is worth polling again.
+    #[inline(never)]
+    fn wait(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let rung = self.rung.get_or_insert_with(|| Rung::new(self.call.pace()));
+        let poller = Poller::current();
+        if poller != Poller::Glance {
+            let Some(pause) = rung.wait(self.state, poller, cx.waker()) else {
+                return Poll::Ready(());
+            };
+            rung.pause(pause, poller, cx);
+        }
+        Poll::Pending
+    }
+}
+
 impl<'a, F> Ladder<'a, F> {
     #[inline]
     pub(crate) fn new(
-        call: &'a CallState<'a>,
-        pace: Pace,
-        span: Option<Arc<Span>>,
+        call: &'a Begun,
+        state: &'a CallState<'a>,
         algorithm: Pin<&'a mut F>,
     ) -> Self {
-        Self {
-            algorithm,
-            call,
-            span,
-            rung: Rung { pace, idle: None, paused: None, is_fresh: true, has_followed: false },
-        }
+        Self { algorithm, climber: Climber { call, state, rung: None }, span: None }
     }
 }
 
 impl<T, E, F: Future<Output = Result<T, E>>> Future for Ladder<'_, F> {
-    type Output = F::Output;
+    type Output = Result<T, Box<E>>;
 
     #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.get_mut();
-        let (call, rung, poller) = (this.call, &mut this.rung, Poller::current());
-        if std::mem::take(&mut rung.is_fresh) {
-            if poller == Poller::Executor && rung.pace != Pace::Park && thread::is_turn_over() {
-                yield_to_runtime(cx);
-                return Poll::Pending;
-            }
-        } else if let Some(paused) = rung.paused.take() {
-            rung.resume(call, paused, cx.waker());
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { algorithm, climber, span } = self.get_mut();
+        let mut _entered = None;
+        if climber.needs_preparing() {
+            ready!(climber.prepare(span, cx));
+            _entered = span.as_deref().map(Span::enter);
         }
-        let _entered = this.span.as_ref().map(|span| span.enter());
-        call.drive_with(cx.waker());
-        let mut slice = Slice::default();
+        climber.state.drive_with(cx.waker());
         loop {
-            if let Poll::Ready(value) = this.algorithm.as_mut().poll(cx)? {
-                return Poll::Ready(Ok(value));
+            match algorithm.as_mut().poll(cx) {
+                Poll::Ready(Ok(value)) => return Poll::Ready(Ok(value)),
+                Poll::Ready(Err(error)) => return Poll::Ready(Err(Box::new(error))),
+                Poll::Pending => ready!(climber.wait(cx)),
             }
-            if poller == Poller::Glance {
-                return Poll::Pending;
-            }
-            if let Some(pause) = wait(call, rung, &mut slice, poller, cx.waker()) {
-                rung.pause(pause, poller, cx);
-                return Poll::Pending;
-            }
-        }
-    }
-}
-
-/// Sweeps until the call can go on, or must pause.
-fn wait(
-    call: &CallState<'_>,
-    rung: &mut Rung,
-    slice: &mut Slice,
-    poller: Poller,
-    waker: &Waker,
-) -> Option<Pause> {
-    let counted = call.take_counted();
-    loop {
-        let shares_core = rung.pace == Pace::Crowded || cpu::is_contended();
-        let tries = if rung.pace == Pace::Park || shares_core || counted { 1 } else { TRIES };
-        let mut found = Sweep::Again;
-        let pause = call.operation().sweep(waker, tries, |swept| {
-            found = if counted { Sweep::Again } else { swept };
-            rung.decide(found, slice, poller)
-        });
-        // A watcher first lets this thread's other calls have their turn.
-        let is_idle = match found {
-            Sweep::Shared => rung.idle.is_some_and(|(_, sweeps)| sweeps > 1),
-            found => found == Sweep::Quiet,
-        };
-        if is_idle && (pause == Some(Pause::Yield) || (pause.is_none() && shares_core)) {
-            cpu::offer(rung.pace);
-        }
-        if pause.is_some() || found == Sweep::Again {
-            return pause;
         }
     }
 }

@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use super::SLICE;
 
+const CALLS_PER_LOOK: u8 = 31;
+
 thread_local! {
     static POLLER: Cell<Poller> = const { Cell::new(Poller::Executor) };
     /// When the calls began that have kept the thread since one last gave it back.
@@ -51,18 +53,22 @@ pub(crate) fn yield_to_runtime(cx: &mut Context<'_>) {
     let _ = pin!(tokio::task::yield_now()).poll(cx);
 }
 
-/// Calls that never have to wait must not keep a thread from its other tasks either.
+/// Counts a call, and returns whether it is time to ask [`is_turn_over`].
 #[inline]
+pub(super) fn is_look_due() -> bool {
+    Poller::current() == Poller::Executor && CALLS.replace(CALLS.get() + 1) >= CALLS_PER_LOOK
+}
+
+/// Calls that never have to wait must not keep a thread from its other tasks either.
 pub(super) fn is_turn_over() -> bool {
-    const CALLS_PER_LOOK: u8 = 32;
-    #[cold]
-    fn look() -> bool {
-        let (now, began) = (Instant::now(), TURN.get());
-        let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
-        TURN.set(if is_over { None } else { began.or(Some(now)) });
-        is_over
+    if CALLS.get() <= CALLS_PER_LOOK {
+        return false;
     }
-    CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_LOOK) && look()
+    let (now, began) = (Instant::now(), TURN.get());
+    let is_over = began.is_some_and(|began| now - began >= 2 * SLICE);
+    TURN.set(if is_over { None } else { began.or(Some(now)) });
+    CALLS.set(0);
+    is_over
 }
 
 /// A call is giving the thread back.

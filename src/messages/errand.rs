@@ -10,6 +10,7 @@ use allhands_transports::{Branch, ContextId, Fault, Operation, Rank, Scope, Tag}
 
 use crate::call::Begun;
 use crate::communicator::Seat;
+use crate::ladder::Ladder;
 use crate::{Communicator, Error, Result};
 
 /// The signature that a message of `count` elements travels under.
@@ -57,7 +58,7 @@ impl Errand {
     ) -> Result<T> {
         let state = self.call.state();
         let waiting = poll_fn(|cx| poll(state.operation(), state.branch(cx.waker())));
-        self.call.drive(&state, pin!(waiting)).await.map_err(|fault| state.error(*fault))
+        Ladder::new(&self.call, &state, pin!(waiting)).await.map_err(|fault| state.error(**fault))
     }
 
     /// Moves a body by `transfer`, as the one call of `context`, which `peer` makes under the same
@@ -80,8 +81,8 @@ impl Errand {
         let body = Begun { ticket: scope.begin(tag, self.deadline), signature: self.signature };
         let state = body.state();
         // Any failure reaches the peer as a cancellation, when `body` is dropped.
-        let outcome = body.drive(&state, pin!(transfer(state.context()))).await;
-        match outcome {
+        let outcome = Ladder::new(&body, &state, pin!(transfer(state.context()))).await;
+        match outcome.map_err(|error| *error) {
             Ok(()) => body.end(None),
             Err(Error::Cancelled { .. } | Error::PeerLost { .. }) => return Ok(false),
             Err(error) => return Err(error),

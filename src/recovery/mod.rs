@@ -7,11 +7,12 @@ use std::pin::pin;
 
 use allhands_algorithms::{CallKind, Signature, Team};
 use allhands_transports::Fault;
+use futures::FutureExt;
 
 use self::consensus::Ballot;
 use crate::call::Begun;
+use crate::ladder::Ladder;
 use crate::{Collective, Communicator, Error, Result};
-use futures::FutureExt;
 
 impl Communicator {
     /// Returns whether every surviving rank voted `true`. All of them get the same answer, even if
@@ -41,7 +42,9 @@ impl Communicator {
     /// [`Error::Cancelled`] on all other ranks. Later, it succeeds on all of them.
     pub fn agree(&self, vote: bool) -> Collective<'static, bool> {
         let (call, team) = (self.begin_anew(CallKind::Agree), self.home().team.clone());
-        Collective::new(async move { Ok(!settle(call, &team, vote).await?.contains(&Ballot::No)) })
+        Collective::new(async move {
+            settle(call, &team, vote).await.map(|ballots| !ballots.contains(&Ballot::No))
+        })
     }
 
     /// Makes a communicator of the surviving ranks, in the same order. All of them get the same
@@ -120,7 +123,7 @@ impl Communicator {
         Collective::new(async move {
             let (state, operation) = (call.state(), call.operation());
             let loss = poll_fn(|cx| operation.poll_peers(&members, 0, state.branch(cx.waker())));
-            let _ = call.drive(&state, pin!(loss)).await;
+            let _ = Ladder::new(&call, &state, pin!(loss)).await;
             if let Some(fault) = operation.fault() {
                 return Err(state.error(fault));
             }
@@ -147,7 +150,8 @@ async fn settle(call: Begun, team: &Team, vote: bool) -> Result<Vec<Ballot>> {
     };
     let view = state.context().within(team);
     let decision = consensus::decide(view.context(), vote, absentee);
-    let Ok(ballots) = call.drive(&state, pin!(decision.never_error())).await;
+    let Ok(ballots) =
+        Ladder::new(&call, &state, pin!(decision.never_error())).await.map_err(|never| *never);
     let own_failure = operation.fault().map(|fault| state.error(fault));
     let verdict = ballots.iter().zip(team.members().iter()).enumerate().find_map(
         |(place, (ballot, rank))| match ballot {

@@ -160,6 +160,11 @@ pub trait Link: Send {
         None
     }
 
+    /// Whether a frame that is turned back goes to the peer in the very memory that it came in.
+    fn turns_back_in_place(&self) -> bool {
+        false
+    }
+
     /// Advances, and sends the peeked payload back under `header` from where it lies. Returns
     /// `false`, having done neither, where that is not possible.
     fn turn_back(&mut self, _header: &Header) -> bool {

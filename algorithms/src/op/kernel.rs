@@ -39,6 +39,14 @@ pub(super) trait Rule: Send + Sync {
 #[derive(Clone, Copy)]
 pub(super) struct Kernel<R>(pub(super) R);
 
+impl<R: Rule> Kernel<R> {
+    /// Kept apart, so that the path of a few elements saves no registers.
+    #[inline(never)]
+    fn append_many(&self, own: &mut [u8], higher: &[u8]) {
+        append(&self.0, cast_slice_mut(own), cast_slice(higher));
+    }
+}
+
 impl<R: Rule> Reducer for Kernel<R> {
     fn width(&self) -> usize {
         const { assert!(size_of::<R::Element>() > 0, "elements of size zero cannot be reduced") };
@@ -54,7 +62,7 @@ impl<R: Rule> Reducer for Kernel<R> {
         if own.len() <= 16 {
             append_each(&self.0, cast_slice_mut(own), cast_slice(higher));
         } else {
-            append(&self.0, cast_slice_mut(own), cast_slice(higher));
+            self.append_many(own, higher);
         }
     }
 

@@ -11,7 +11,7 @@ pub use tree::{Binary, Knomial};
 /// The powers of two below `size`, in rising order.
 #[inline]
 pub fn distances(size: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (0..size.next_power_of_two().ilog2()).map(|round| 1 << round)
+    (0..usize::BITS - size.saturating_sub(1).leading_zeros()).map(|round| 1 << round)
 }
 
 /// The rank that is `distance` places after `rank` on a ring of `size`, for a `distance` up to `size`.

@@ -56,8 +56,8 @@ impl Endpoint {
         data: &[u8],
     ) -> Result<(), Option<Box<Sending>>> {
         let (call, peer) = (&mut self.calls[key.0], self.peers.met(route.peer).ok_or(None)?);
-        let may_be_lent = data.len() > Limits::CONTROL && !call.regions.is_empty();
-        if !call.has_way(route) || may_be_lent {
+        let may_be_lent = || data.len() > Limits::CONTROL && !call.regions.is_empty();
+        if call.is_eventful && (!call.has_way(route) || may_be_lent()) {
             return Err(None);
         }
         let receipt = peer.send_now(&call.header(route.step, Kind::Eager), data).ok_or(None)?;
@@ -90,17 +90,18 @@ impl Endpoint {
         let Some(link) = &mut peer.link else { return false };
         // A read may bring a sleeper's frames along, which the full path passes on.
         let may_read = !self.waiting.has_sleepers();
-        if length > peer.eager_limit || !may_read || !call.has_way(route) || !call.inbox.is_empty()
-        {
+        let is_blocked = call.is_eventful && !(call.has_way(route) && call.inbox.is_empty());
+        if length > peer.eager_limit || !may_read || is_blocked {
             return false;
         }
-        let may_spin = is_alone && call.waits.is_empty();
+        let has_waits = call.is_eventful && !call.waits.is_empty();
+        let may_spin = is_alone && !has_waits;
         if !link.take(&call.header(route.step, Kind::Eager), length, may_spin, visit) {
             return false;
         }
         (peer.passed_over, peer.attended, call.moved) = (false, true, true);
         peer.traffic.received += length as u64;
-        call.stirred |= !call.waits.is_empty();
+        call.stirred |= has_waits;
         peer.repay(length);
         true
     }

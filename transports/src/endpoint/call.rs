@@ -84,6 +84,8 @@ pub(super) struct Call {
     /// Whether this rank has made the call. Until then it only collects frames.
     pub(super) begun: bool,
     pub(super) deadline: Option<Instant>,
+    /// Whether it may be [untidy](Self::is_tidy). A small call's path tests only this.
+    pub(super) is_eventful: bool,
     /// The memory of the buffers that the call owns, which links may use in place.
     pub(super) regions: Vec<Arc<Region>>,
     pub(super) inbox: VecDeque<Arrival>,
@@ -148,6 +150,7 @@ impl Call {
     }
 
     pub(super) fn trouble(&mut self) -> &mut Trouble {
+        self.is_eventful = true;
         self.trouble.get_or_insert_default()
     }
 
@@ -173,7 +176,7 @@ impl Endpoint {
         let (sequence, is_poisoned) = (entry.take_place(tag), entry.poison.is_some());
         let (key, call) = self.calls.find_or_add(order, entry, sequence);
         (call.begun, call.tag, call.deadline) = (true, tag, deadline);
-        if is_poisoned || !call.inbox.is_empty() {
+        if is_poisoned || call.is_eventful {
             self.check_beginning(key);
         }
         key
@@ -200,6 +203,7 @@ impl Endpoint {
         self.note_beginning();
         self.orders.slab[order.0].holders += 1;
         let (key, call) = self.calls.add(CallId::default(), order, role);
+        call.is_eventful = true;
         (call.begun, call.tag, call.deadline) = (true, tag, deadline);
         key
     }
@@ -235,24 +239,30 @@ impl Endpoint {
         }
     }
 
-    /// Forgets a call that has succeeded.
+    /// Forgets a call of `order` that has succeeded, and then does as [`release`](Self::release).
     #[inline(always)]
-    pub(super) fn finish(&mut self, key: CallKey) {
+    pub(super) fn finish(&mut self, key: CallKey, order: OrderKey) -> bool {
         let call = &self.calls[key.0];
-        if !call.is_tidy() || self.waiting.has_followers() {
-            return self.end(key, None);
+        debug_assert!(call.is_eventful || call.is_tidy());
+        if (call.is_eventful && !call.is_tidy()) || self.waiting.has_followers() {
+            self.end(key, None);
+            return self.release(order);
         }
-        let Call { id, order, .. } = *call;
+        let sequence = call.id.sequence;
         self.calls.remove(key);
-        self.orders.slab[order.0].calls.remove(id.sequence);
+        let entry = &mut self.orders.slab[order.0];
+        entry.calls.remove(sequence);
+        entry.release()
     }
 
-    /// Forgets a call that has failed, for the fault of one of its transfers if it may `relay` that.
+    /// As `finish`, for a call that has failed, for the fault of one of its transfers if it may `relay` that.
     #[cold]
-    pub(super) fn abort(&mut self, key: CallKey, relay: bool, reason: String) {
-        let trouble = self.calls[key.0].trouble.as_ref().filter(|_| relay);
+    pub(super) fn abort(&mut self, key: CallKey, relay: bool, reason: String) -> bool {
+        let Call { order, ref trouble, .. } = self.calls[key.0];
+        let trouble = trouble.as_ref().filter(|_| relay);
         let known = trouble.and_then(|trouble| trouble.reported.clone().or(trouble.fatal.clone()));
         self.end(key, Some(known.unwrap_or_else(|| Fault::cancelled(self.rank, reason))));
+        self.release(order)
     }
 
     /// Forgets a call. If it failed, the peers that may still need it learn why.

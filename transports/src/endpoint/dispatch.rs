@@ -155,7 +155,9 @@ impl Endpoint {
             return self.handle_late(from, &header);
         };
         self.check_tag(key, from, header.tag);
-        self.calls[key.0].inbox.push_back(arrival);
+        let call = &mut self.calls[key.0];
+        call.inbox.push_back(arrival);
+        call.is_eventful = true;
         self.stir(key);
     }
 

@@ -74,7 +74,9 @@ impl Operation<'_> {
     /// call succeeds.
     pub fn pin(&self, region: &Arc<Region>) {
         if let Ok(mut endpoint) = self.shared.enter() {
-            endpoint.calls[self.key.0].regions.push(region.clone());
+            let call = &mut endpoint.calls[self.key.0];
+            call.regions.push(region.clone());
+            call.is_eventful = true;
         }
     }
 

@@ -70,6 +70,13 @@ impl Order {
         self.next - 1
     }
 
+    /// Counts one holder less, and returns whether that was the last.
+    #[inline]
+    pub(super) fn release(&mut self) -> bool {
+        self.holders -= 1;
+        self.holders == 0
+    }
+
     /// The tag of a call that this rank made lately, since it last realigned.
     pub(super) fn tag_of(&self, sequence: u64) -> Option<Tag> {
         let known =
@@ -168,16 +175,10 @@ impl Endpoint {
         Ok(key)
     }
 
-    /// Counts one holder less, and returns whether that has closed the order.
+    /// Counts one holder of an order less, and returns whether that was the last.
     #[inline]
     pub(super) fn release(&mut self, key: OrderKey) -> bool {
-        let holders = &mut self.orders.slab[key.0].holders;
-        *holders -= 1;
-        let was_last = *holders == 0;
-        if was_last {
-            self.close(key);
-        }
-        was_last
+        self.orders.slab[key.0].release()
     }
 
     /// Ends an order that has no call under way, and frees the peers that wait for more of it.

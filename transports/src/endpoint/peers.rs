@@ -34,9 +34,9 @@ impl Peers {
     #[inline]
     pub(super) fn get(&mut self, rank: Rank) -> &mut Peer {
         if self.all[rank].is_none() {
-            self.meet(rank);
+            return self.meet(rank);
         }
-        self.all[rank].as_mut().expect("just met")
+        self.all[rank].as_mut().expect("it has been met")
     }
 
     /// The peer, if this rank has had dealings with it.
@@ -46,7 +46,7 @@ impl Peers {
     }
 
     #[cold]
-    fn meet(&mut self, rank: Rank) {
+    fn meet(&mut self, rank: Rank) -> &mut Peer {
         let mut peer = Peer::new(LEAST_CREDIT + SHARED_CREDIT / self.all.len());
         peer.loss.clone_from(&self.left);
         self.all[rank] = Some(Box::new(peer));
@@ -55,6 +55,7 @@ impl Peers {
         } else if self.left.is_none() {
             self.wanted.push(rank);
         }
+        self.get(rank)
     }
 
     pub(super) fn attach(&mut self, rank: Rank, link: Box<dyn Link>) {

@@ -73,18 +73,17 @@ impl<X> Hold<X> {
         unsafe { self.0.as_ref() }
     }
 
-    /// Stops counting as a holder, after `last_words`.
+    /// Stops counting as a holder by `release`, which ends with [`Endpoint::release`].
     ///
     /// # Safety
     /// The hold is counted, and is not used again.
     #[inline(always)]
-    unsafe fn release(&self, last_words: impl FnOnce(&mut Endpoint)) {
+    unsafe fn release(&self, release: impl FnOnce(&mut Endpoint, OrderKey) -> bool) {
         let Opened { ref shared, key, .. } = *self.get();
         let Ok(mut endpoint) = shared.enter() else { return };
-        last_words(&mut endpoint);
-        let is_closed = endpoint.release(key);
-        drop(endpoint);
-        if is_closed {
+        if release(&mut endpoint, key) {
+            endpoint.close(key);
+            drop(endpoint);
             // SAFETY: it came from a box, and the lock has ordered all other holders' uses before this.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }
@@ -161,7 +160,7 @@ impl<X> Drop for Scope<X> {
     fn drop(&mut self) {
         if self.scopes.fetch_sub(1, Ordering::AcqRel) == 1 {
             // SAFETY: this was the last of the scopes, and only a scope can make another.
-            unsafe { self.0.release(|_| ()) }
+            unsafe { self.0.release(Endpoint::release) }
         }
     }
 }
@@ -199,7 +198,7 @@ impl<X> Ticket<X> {
         unsafe {
             this.hold.release(
                 #[inline(always)]
-                |endpoint| endpoint.finish(this.key),
+                |endpoint, order| endpoint.finish(this.key, order),
             )
         }
     }
@@ -210,7 +209,7 @@ impl<X> Ticket<X> {
     pub fn abort(self, relay: bool, reason: &dyn Display) {
         let (reason, this) = (reason.to_string(), ManuallyDrop::new(self));
         // SAFETY: the ticket is consumed.
-        unsafe { this.hold.release(|endpoint| endpoint.abort(this.key, relay, reason)) }
+        unsafe { this.hold.release(|endpoint, _| endpoint.abort(this.key, relay, reason)) }
     }
 }
 
@@ -219,6 +218,6 @@ impl<X> Drop for Ticket<X> {
     fn drop(&mut self) {
         let reason = if std::thread::panicking() { "it panicked" } else { "it dropped the future" };
         // SAFETY: the ticket is being dropped.
-        unsafe { self.hold.release(|endpoint| endpoint.abort(self.key, false, reason.into())) }
+        unsafe { self.hold.release(|endpoint, _| endpoint.abort(self.key, false, reason.into())) }
     }
 }

@@ -100,8 +100,10 @@ impl Waiting {
 }
 
 impl Call {
+    /// Notes that the call waits, and whom to wake.
     #[inline]
     pub(super) fn register(&mut self, branch: Branch<'_>) {
+        self.is_eventful = true;
         if let Some(waker) = branch
             && !self.wakers.iter().any(|known| known.will_wake(waker))
         {

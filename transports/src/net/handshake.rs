@@ -14,7 +14,7 @@ use super::Secret;
 use crate::{MAX_RANKS, Rank};
 
 /// Changes whenever anything that ranks send each other does.
-pub const PROTOCOL_VERSION: u16 = 2;
+pub const PROTOCOL_VERSION: u16 = 3;
 
 const MAGIC: [u8; 8] = *b"allhands";
 /// Every version starts with the magic and its version number.

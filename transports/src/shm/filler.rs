@@ -29,7 +29,7 @@ impl Filler {
     }
 
     pub(super) fn fill(&mut self, slot: &mut [u8], payload: &[u8]) {
-        if payload.len() < SHORTEST {
+        if payload.len() < SHORTEST || !cfg!(target_arch = "x86_64") {
             return bulk::copy(slot, payload);
         }
         let (streams, start) = (self.streams(), Instant::now());

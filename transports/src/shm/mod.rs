@@ -6,10 +6,13 @@
 mod filler;
 #[cfg(test)]
 mod model;
+mod place;
 mod ring;
 mod segment;
 mod socket;
 mod stock;
+#[cfg(test)]
+mod tests;
 
 /// What `ring` is built on. `model` builds it a second time, on loom.
 mod atomics {
@@ -26,7 +29,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use self::filler::Filler;
-use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Place, Producer, SLOTS, Stray};
+use self::place::Place;
+use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Producer, SLOTS, Stray};
 pub use self::segment::{LANE_BYTES, create_segment};
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
@@ -130,15 +134,8 @@ impl ShmLink {
         // A frame out tends to follow a frame in, and its cell is still in the peer's cache.
         self.segment.prefetch(self.outgoing, self.producer.next_cell(), 1);
         let ring = self.segment.ring(self.incoming);
-        let mut has_made_room = self.consumer.advance(ring, place, length);
-        match place {
-            Place::Slot(slot) => {
-                self.producer.trade(self.segment.ring(self.outgoing), ring, slot);
-                has_made_room = true;
-            }
-            Place::Returned(slot) => self.producer.reclaim(slot),
-            _ => {}
-        }
+        let has_made_room = self.consumer.advance(ring, place, length)
+            | self.producer.inherit(self.segment.ring(self.outgoing), ring, place);
         if has_made_room && ring.wants_room.claim() {
             self.socket.ring_bell();
         }
@@ -266,6 +263,10 @@ impl Link for ShmLink {
         if let Some((place, length)) = self.head.take() {
             self.release(place, length);
         }
+    }
+
+    fn turns_back_in_place(&self) -> bool {
+        true
     }
 
     fn turn_back(&mut self, header: &Header) -> bool {

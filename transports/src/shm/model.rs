@@ -18,18 +18,21 @@ use std::sync::Arc;
 use loom::cell::Cell;
 use loom::sync::mpsc::{Receiver, Sender, channel};
 
-use self::ring::{ANNEX_BYTES, CELLS, Consumer, Entry, Place, Producer, Ring, SLOTS, Sleeper};
-use super::stock;
+use self::ring::{
+    ANNEX_BYTES, ANNEX_LIMIT, CELLS, Consumer, Entry, Producer, Ring, SLOTS, Sleeper,
+};
+use super::place::Place;
+use super::{place, stock};
 use crate::{CallId, Header, Kind, Tag};
 
-const ANNEXED: usize = ANNEX_BYTES as usize / 4;
+const ANNEXED: usize = ANNEX_LIMIT;
 const SLOTTED: usize = 2 * ANNEXED;
 
 #[derive(Default)]
 struct Lane {
     ring: Ring,
     cells: [Cell<u8>; CELLS as usize],
-    annex: [Cell<u8>; 4],
+    annex: [Cell<u8>; ANNEX_BYTES / ANNEXED],
     region: Cell<u8>,
 }
 
@@ -104,16 +107,10 @@ impl End {
     }
 
     fn release(&mut self, place: Place, length: usize) {
-        let mut has_made_room = self.consumer.advance(&self.incoming.ring, place, length);
-        match place {
-            Place::Slot(slot) => {
-                self.producer.trade(&self.outgoing.ring, &self.incoming.ring, slot);
-                has_made_room = true;
-            }
-            Place::Returned(slot) => self.producer.reclaim(slot),
-            _ => {}
-        }
-        if has_made_room {
+        let ring = &self.incoming.ring;
+        if self.consumer.advance(ring, place, length)
+            | self.producer.inherit(&self.outgoing.ring, ring, place)
+        {
             self.ring_for(&self.incoming.ring.wants_room);
         }
     }

@@ -6,7 +6,7 @@
 //!
 //! 1. A place is the producer's from [`Producer::reserve`] to [`Producer::publish`].
 //! 2. It is the consumer's from [`Consumer::peek`] to [`Consumer::advance`].
-//! 3. The two directions share their slots. The consumer of one [trades](Producer::trade) it for one
+//! 3. The two directions share their slots. The consumer of one [trades](Producer::inherit) it for one
 //!    of its own, which is the other end's from the moment that it sees this.
 //! 4. A slot may instead go back in a cell of the opposite direction, as [`Place::Returned`]. It is
 //!    then its producer's again from the moment that cell is peeked.
@@ -14,14 +14,17 @@
 use std::mem::offset_of;
 
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
+use super::place::{Place, Slot};
 use super::stock::{Slots, Stock};
 use crate::Header;
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
 /// Half of these are each end's.
-pub(super) const SLOTS: u8 = if ARE_MODELLED { 2 } else { 16 };
-pub(super) const ANNEX_BYTES: u32 = if ARE_MODELLED { 8 << 10 } else { 32 << 10 };
-/// Beyond this a traded slot is faster. It is at most a quarter of the annex, so that a blocked producer
+pub(super) const SLOTS: u8 = if ARE_MODELLED { 2 } else { Slot::COUNT };
+const ANNEX_LAP: u32 = if ARE_MODELLED { 8 << 10 } else { 32 << 10 };
+/// A payload that starts near the end of a lap runs on beyond it, so none is ever split.
+pub(super) const ANNEX_BYTES: usize = ANNEX_LAP as usize + ANNEX_LIMIT;
+/// Beyond this a traded slot is faster. It is at most a quarter of a lap, so that a blocked producer
 /// always leaves a report due.
 pub(super) const ANNEX_LIMIT: usize = 2 << 10;
 pub(super) const INLINE_BYTES: usize = 16;
@@ -91,61 +94,6 @@ impl Sleeper {
     }
 }
 
-/// A slot, and how far into it the payload starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Slot(u8);
-
-impl Slot {
-    const SKEW: u8 = 0x30;
-
-    #[inline]
-    pub(super) fn number(self) -> u8 {
-        self.0 % SLOTS
-    }
-
-    #[inline]
-    pub(super) fn skew(self) -> usize {
-        usize::from(self.0 & Self::SKEW)
-    }
-
-    /// Has the payload lie across cache lines as it does at `source`, so that no vector straddles two.
-    #[inline]
-    pub(super) fn in_step_with(self, source: *const u8) -> Self {
-        Self(self.number() | source.addr() as u8 & Self::SKEW)
-    }
-}
-
-/// Where a payload lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
-    /// Within this cell.
-    Cell(u32),
-    /// At this offset of the annex.
-    Annex(u32),
-    /// In a slot of the producer's.
-    Slot(Slot),
-    /// In a slot of the consumer's.
-    Returned(Slot),
-    /// In a buffer of the producer's. This cell holds the id of its region, and an offset.
-    Region(u32),
-}
-
-impl Place {
-    const SLOT: u8 = 0x40;
-    const RETURNED: u8 = 0x80;
-
-    #[inline]
-    fn code(self) -> u8 {
-        match self {
-            Self::Cell(_) => 0,
-            Self::Annex(_) => 1,
-            Self::Region(_) => 2,
-            Self::Slot(slot) => Self::SLOT | slot.0,
-            Self::Returned(slot) => Self::RETURNED | slot.0,
-        }
-    }
-}
-
 /// How much one side has gone through. Both counts wrap.
 #[derive(Clone, Copy, Default)]
 struct Position {
@@ -179,9 +127,8 @@ impl Position {
     /// from the top down, or the reader's prefetcher would take the next payload's lines too early.
     #[inline(always)]
     fn annex_span(self, length: usize) -> (u32, u32) {
-        let (start, span) = (self.annex % ANNEX_BYTES, length.next_multiple_of(64) as u32);
-        let skip = if start + span > ANNEX_BYTES { ANNEX_BYTES - start } else { 0 };
-        (ANNEX_BYTES - (start + skip) % ANNEX_BYTES - span, self.annex.wrapping_add(skip + span))
+        let span = (length as u32).wrapping_add(63) & !63;
+        (ANNEX_BYTES as u32 - self.annex % ANNEX_LAP - span, self.annex.wrapping_add(span))
     }
 
     #[inline(always)]
@@ -221,10 +168,10 @@ impl Producer {
         if length > ANNEX_LIMIT && !self.stock.has_warm() {
             self.collect(ring);
         }
-        if self.find(length).is_none() {
+        self.find(length).or_else(|| {
             self.read_report(ring);
-        }
-        self.find(length)
+            self.find(length)
+        })
     }
 
     fn collect(&mut self, ring: &Ring) {
@@ -238,7 +185,7 @@ impl Producer {
         self.freed = Position { cells: report as u32, annex: (report >> 32) as u32 };
     }
 
-    /// As `reserve`, by what is known of the consumer already.
+    /// What [`reserve`](Self::reserve) would give, by what is known of the consumer already.
     #[inline(always)]
     pub(super) fn find(&self, length: usize) -> Option<Place> {
         if self.at.cells.wrapping_sub(self.freed.cells) >= CELLS {
@@ -247,9 +194,9 @@ impl Producer {
             Some(Place::Cell(self.at.index()))
         } else if length <= ANNEX_LIMIT {
             let (offset, end) = self.at.annex_span(length);
-            (end.wrapping_sub(self.freed.annex) <= ANNEX_BYTES).then_some(Place::Annex(offset))
+            (end.wrapping_sub(self.freed.annex) <= ANNEX_LAP).then_some(Place::Annex(offset))
         } else {
-            self.stock.best().map(Slot).map(Place::Slot)
+            self.stock.best().map(Slot::new).map(Place::Slot)
         }
     }
 
@@ -275,13 +222,19 @@ impl Producer {
         self.at.cells.wrapping_sub(consumed) <= self.at.cells.wrapping_sub(self.last_region)
     }
 
-    /// Frees a slot that came back as [`Place::Returned`].
-    pub(super) fn reclaim(&mut self, slot: Slot) {
-        self.stock.add_warm(slot.number());
+    /// Takes in the slot, if any, of a `place` that has been read from the `opposite` ring. Returns
+    /// whether the other end has been given one in trade.
+    #[inline(always)]
+    pub(super) fn inherit(&mut self, ring: &Ring, opposite: &Ring, place: Place) -> bool {
+        match place {
+            Place::Slot(slot) => self.trade(ring, opposite, slot),
+            Place::Returned(slot) => self.stock.add_warm(slot.number()),
+            _ => {}
+        }
+        matches!(place, Place::Slot(_))
     }
 
-    /// Makes up for a `slot` that has been read from the `opposite` ring.
-    pub(super) fn trade(&mut self, ring: &Ring, opposite: &Ring, slot: Slot) {
+    fn trade(&mut self, ring: &Ring, opposite: &Ring, slot: Slot) {
         if !self.stock.has_cold() {
             self.collect(ring);
         }
@@ -372,15 +325,16 @@ impl Consumer {
             self.at.cell(ring).header.each_ref().map(|word| word.load(Ordering::Relaxed));
         let (code, length) = ((words[5] >> 48) as u8, Header::length_in(words[5]));
         words[5] &= (1 << 48) - 1;
-        let slot = Slot(code & (Slot::SKEW | (SLOTS - 1)));
-        let place = match code {
-            0 if length <= INLINE_BYTES => Place::Cell(self.at.index()),
-            1 if length <= ANNEX_LIMIT => Place::Annex(self.at.annex_span(length).0),
-            2 if length <= slot_bytes => Place::Region(self.at.index()),
-            _ if code == Place::SLOT | slot.0 && length <= slot_bytes => Place::Slot(slot),
-            _ if code == Place::RETURNED | slot.0 && length <= slot_bytes => Place::Returned(slot),
-            _ => return Err(Stray),
+        let offset = || self.at.annex_span(length.min(ANNEX_LIMIT)).0;
+        let place = Place::from_code(code, self.at.index(), offset).ok_or(Stray)?;
+        let room = match place {
+            Place::Cell(_) => INLINE_BYTES,
+            Place::Annex(_) => ANNEX_LIMIT,
+            _ => slot_bytes,
         };
+        if length > room {
+            return Err(Stray);
+        }
         Ok(Some(Entry { words, length, place }))
     }
 
@@ -391,7 +345,7 @@ impl Consumer {
         // Reporting in batches keeps that cache line still. A full ring is always a batch.
         let report = matches!(place, Place::Region(_))
             || self.at.cells.wrapping_sub(self.reported.cells) >= CELLS.div_ceil(4)
-            || self.at.annex.wrapping_sub(self.reported.annex) >= ANNEX_BYTES / 4;
+            || self.at.annex.wrapping_sub(self.reported.annex) >= ANNEX_LAP / 4;
         if report {
             self.reported = self.at;
             let word = u64::from(self.at.annex) << 32 | u64::from(self.at.cells);

@@ -5,13 +5,14 @@ use std::os::fd::OwnedFd;
 
 use memmap2::MmapRaw;
 
-use super::ring::{ANNEX_BYTES, Place, Ring, SLOTS};
+use super::place::Place;
+use super::ring::{ANNEX_BYTES, Ring, SLOTS};
 use crate::frame::violation;
-use crate::{Header, Limits, memory};
+use crate::{Limits, memory};
 
 const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(4096);
 /// How far into a segment its second ring lies.
-pub const LANE_BYTES: usize = RING_BYTES + ANNEX_BYTES as usize;
+pub const LANE_BYTES: usize = RING_BYTES + ANNEX_BYTES.next_multiple_of(4096);
 const LANES_BYTES: usize = 2 * LANE_BYTES;
 /// What the slots of all of a rank's links take, so a host's total is linear in ranks.
 const SLOT_BUDGET: usize = 8 << 20;
@@ -23,6 +24,10 @@ fn stride(slot_bytes: usize) -> usize {
     slot_bytes / 32 * 33
 }
 
+fn segment_bytes(slot_bytes: usize) -> usize {
+    LANES_BYTES + usize::from(SLOTS) * stride(slot_bytes)
+}
+
 /// Makes the memory for one link, sized for a host with this many ranks.
 ///
 /// # Errors
@@ -30,7 +35,7 @@ fn stride(slot_bytes: usize) -> usize {
 pub fn create_segment(ranks_on_host: usize) -> io::Result<OwnedFd> {
     let share = SLOT_BUDGET / usize::from(SLOTS) / ranks_on_host.max(1);
     let slot_bytes = 1 << share.clamp(Limits::CONTROL, LARGEST_SLOT).ilog2();
-    memory::create("allhands-link", LANES_BYTES + usize::from(SLOTS) * stride(slot_bytes))
+    memory::create("allhands-link", segment_bytes(slot_bytes))
 }
 
 /// One direction's ring and annex.
@@ -45,12 +50,10 @@ pub(super) struct Segment {
 impl Segment {
     pub(super) fn map(file: &OwnedFd) -> io::Result<Self> {
         let map = memory::map(file)?;
-        let slot_bytes = map.len().saturating_sub(LANES_BYTES) / usize::from(SLOTS) / 33 * 32;
-        if !slot_bytes.is_power_of_two()
-            || !(Limits::CONTROL..=Header::MAX_PAYLOAD).contains(&slot_bytes)
-        {
-            return Err(violation("a segment of the wrong size"));
-        }
+        let slot_bytes = (Limits::CONTROL.ilog2()..=LARGEST_SLOT.ilog2())
+            .map(|power| 1 << power)
+            .find(|&slot_bytes| segment_bytes(slot_bytes) == map.len())
+            .ok_or_else(|| violation("a segment of the wrong size"))?;
         Ok(Self { map, slot_bytes })
     }
 

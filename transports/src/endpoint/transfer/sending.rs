@@ -5,7 +5,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::{Drainer, read_count, read_grant};
 use crate::frame::violation;
-use crate::{Kind, Landing, Limits, LinkKind, Rank, bulk};
+use crate::{Kind, Landing, Limits, Rank, bulk};
 
 /// The sending end of one message.
 #[derive(Debug)]
@@ -150,7 +150,7 @@ impl Endpoint {
         }
         let peer = self.peers.get(progress.route.peer);
         // With a region the next piece needs no copy at all, and behind a backlog it would get three.
-        let may_refill = peer.traffic.link == Some(LinkKind::Shm)
+        let may_refill = peer.link.as_ref().is_some_and(|link| link.turns_back_in_place())
             && self.calls[key.0].regions.is_empty()
             && self.calls[key.0].inbox.is_empty()
             && !peer.is_backed_up();
