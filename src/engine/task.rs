@@ -23,9 +23,7 @@ use crate::warn::warn;
 const BRIEF: Duration = Duration::from_millis(1);
 /// The time between reviews while calls are being made.
 const REVIEW: Duration = Duration::from_millis(16);
-/// The same, while they read every link themselves and have no deadlines.
-const CALM: Duration = Duration::from_millis(64);
-/// The time between reviews otherwise.
+/// The same while none is, or while they read every link themselves and have no deadlines.
 const IDLE: Duration = Duration::from_millis(250);
 
 pub(super) struct Task {
@@ -78,12 +76,13 @@ impl Task {
 
     fn turn(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) {
         *self.thread.lock() = Some(thread::current().id());
-        self.open_links(cx);
+        self.attach_links(cx);
         self.signals.acknowledge(cx);
         let (signalled, now) = (self.signals.take(), Instant::now());
         let expects_requests = self.requests.adopt(now, cx.waker());
 
         let mut endpoint = self.shared.lock();
+        let wanted = endpoint.take_wanted(cx.waker());
         if !endpoint.is_dozing() {
             self.interval = self.interval.min(REVIEW);
         }
@@ -99,7 +98,7 @@ impl Task {
                 _ if review.unfinished => BRIEF,
                 Attention::Listen => until_due.clamp(REVIEW, IDLE),
                 // Calls may have stopped just after the last review, so two long naps never meet.
-                Attention::LongNap if !review.is_pressing && self.interval <= REVIEW => CALM,
+                Attention::LongNap if !review.is_pressing && self.interval <= REVIEW => IDLE,
                 _ => REVIEW,
             };
             endpoint.set_dozing(self.interval > REVIEW);
@@ -110,6 +109,10 @@ impl Task {
         }
         drop(endpoint);
         self.warn_of(&stalled, now);
+        for peer in wanted {
+            self.fabric.open(peer);
+            cx.waker().wake_by_ref();
+        }
 
         let mut is_brief = expects_requests || attention == Attention::BriefNap;
         match attention {
@@ -128,9 +131,7 @@ impl Task {
         }
     }
 
-    fn open_links(&mut self, cx: &mut Context<'_>) {
-        let wanted = self.shared.lock().take_wanted(cx.waker());
-        wanted.into_iter().for_each(|peer| self.fabric.open(peer));
+    fn attach_links(&mut self, cx: &mut Context<'_>) {
         while let Poll::Ready((peer, link)) = self.fabric.poll_link(cx) {
             let link = link.and_then(|link| self.signals.watch(peer, &*link).map(|()| link));
             self.shared.lock().attach(peer, link);

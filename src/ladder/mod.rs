@@ -22,7 +22,7 @@ const SLICE: Duration = Duration::from_micros(100);
 const SPIN: Duration = Duration::from_micros(20);
 /// How long, and through how many sweeps, a call yields before it sleeps.
 const WAKEFUL: Duration = Duration::from_millis(1);
-const WAKEFUL_SWEEPS: u32 = 64;
+const WAKEFUL_SWEEPS: u32 = 256;
 /// How often a spinning call sweeps between looks at the clock.
 const TRIES: u32 = 32;
 /// A poll looks at the clock only after this many passes, so that a small call never does.
