@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+#[cfg(target_arch = "x86_64")]
+use super::f16c::{Lanes, Split, has_lanes};
 use super::kernel::{Kernel, Rule};
 use super::number::{Bitwise, Fractional, Number, Real};
 use super::{Loc, Op};
@@ -17,6 +19,7 @@ macro_rules! operators {
             identity: $identity:expr,
             apply: $apply:expr,
             $(finish: $finish:expr,)?
+            $(also on $lanes:ty,)?
         }
     )*) => {$(
         $(#[$doc])*
@@ -32,6 +35,15 @@ macro_rules! operators {
 
             #[inline]
             fn reducer(&self) -> &dyn Reducer {
+                $(
+                    #[cfg(target_arch = "x86_64")]
+                    if has_lanes::<T>() {
+                        return &Split {
+                            lanes: Kernel(On::<Self, $lanes>(PhantomData)),
+                            rest: Kernel(On::<Self, T>(PhantomData)),
+                        };
+                    }
+                )?
                 &Kernel(On::<Self, T>(PhantomData))
             }
         }
@@ -66,12 +78,14 @@ operators! {
     Sum<T: Number> on T {
         identity: T::zeroed(),
         apply: T::plus,
+        also on Lanes,
     }
 
     /// The product. Integers wrap.
     Prod<T: Number> on T {
         identity: T::ONE,
         apply: T::times,
+        also on Lanes,
     }
 
     /// The least value, or NaN if any is NaN. -0 is less than +0.
@@ -92,6 +106,7 @@ operators! {
         identity: T::zeroed(),
         apply: T::plus,
         finish: T::divided_by,
+        also on Lanes,
     }
 
     /// The bitwise and of integers, or whether all `bool`s are true.

@@ -101,7 +101,7 @@ impl<R: Rule> Reducer for Kernel<R> {
 macro_rules! for_each_instruction_set {
     ($($function:item)*) => {$(
         // Other architectures need no list: NEON is part of every aarch64 processor.
-        #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+        #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2+f16c"))]
         $function
     )*};
 }

@@ -17,6 +17,8 @@
 
 mod builtin;
 mod custom;
+#[cfg(target_arch = "x86_64")]
+mod f16c;
 mod float16;
 mod kernel;
 mod loc;
