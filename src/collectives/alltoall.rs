@@ -131,22 +131,25 @@ impl Communicator {
 }
 
 /// Trades blocks of `count` elements.
-#[inline]
-async fn alltoall<T: Element>(
+#[inline(always)]
+fn alltoall<T: Element>(
     ctx: Context<'_>,
     outgoing: &[T],
     incoming: &mut [T],
     count: usize,
-) -> Result<()> {
-    let (mut incoming, blocks) = (Output::new(incoming), Blocks::Even(count * size_of::<T>()));
-    let call = Alltoall {
-        outgoing: bytemuck::cast_slice(outgoing),
-        outgoing_blocks: blocks,
-        incoming: incoming.bytes(),
-        incoming_blocks: blocks,
-    };
-    ctx.run(Call::Alltoall(call)).await?;
-    incoming.commit()
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (mut incoming, blocks) = (Output::new(incoming), Blocks::Even(count * size_of::<T>()));
+        let call = Alltoall {
+            outgoing: bytemuck::cast_slice(outgoing),
+            outgoing_blocks: blocks,
+            incoming: incoming.bytes(),
+            incoming_blocks: blocks,
+        };
+        ctx.run(Call::Alltoall(call)).await?;
+        incoming.commit()
+    }
 }
 
 #[inline]

@@ -54,12 +54,19 @@ pub(crate) fn bcast_signature<T>(data: &[T], root: usize) -> Signature {
     Signature::new(CallKind::Bcast).of::<T>().count(data.len()).root(root)
 }
 
-#[inline]
-pub(crate) async fn bcast<T: Element>(ctx: Context<'_>, data: &mut [T], root: usize) -> Result<()> {
-    ctx.check_rank("root", root)?;
-    let mut data = Output::new(data);
-    ctx.run(Call::Bcast(Bcast { data: data.bytes(), root })).await?;
-    data.commit()
+#[inline(always)]
+pub(crate) fn bcast<T: Element>(
+    ctx: Context<'_>,
+    data: &mut [T],
+    root: usize,
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        ctx.check_rank("root", root)?;
+        let mut data = Output::new(data);
+        ctx.run(Call::Bcast(Bcast { data: data.bytes(), root })).await?;
+        data.commit()
+    }
 }
 
 async fn bcastv<T: Element>(ctx: Context<'_>, data: &mut Vec<T>, root: usize) -> Result<()> {

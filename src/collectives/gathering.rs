@@ -148,17 +148,20 @@ pub(crate) fn allgather_signature<T>(mine: &[T]) -> Signature {
     Signature::new(CallKind::Allgather).of::<T>().count(mine.len())
 }
 
-#[inline]
-pub(crate) async fn allgather<T: Element>(
+#[inline(always)]
+pub(crate) fn allgather<T: Element>(
     ctx: Context<'_>,
     mine: &[T],
     all: &mut [T],
-) -> Result<()> {
-    check_all(ctx, CallKind::Allgather, all.len(), mine.len())?;
-    let (mut all, blocks) = (Output::new(all), Blocks::Even(size_of_val(mine)));
-    let mine = Some(bytemuck::cast_slice(mine));
-    ctx.run(Call::Allgather(Allgather { mine, all: all.bytes(), blocks })).await?;
-    all.commit()
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        check_all(ctx, CallKind::Allgather, all.len(), mine.len())?;
+        let (mut all, blocks) = (Output::new(all), Blocks::Even(size_of_val(mine)));
+        let mine = Some(bytemuck::cast_slice(mine));
+        ctx.run(Call::Allgather(Allgather { mine, all: all.bytes(), blocks })).await?;
+        all.commit()
+    }
 }
 
 #[inline]
@@ -214,23 +217,26 @@ async fn allgather_parts<T: Element>(
     ctx.run(Call::Allgather(Allgather { mine, all, blocks })).await
 }
 
-#[inline]
-async fn gather<T: Element>(
+#[inline(always)]
+fn gather<T: Element>(
     ctx: Context<'_>,
     mine: &[T],
     all: &mut [T],
     root: usize,
-) -> Result<()> {
-    ctx.check_rank("root", root)?;
-    let mut all = if ctx.rank() == root {
-        check_all(ctx, CallKind::Gather, all.len(), mine.len())?;
-        Output::new(all)
-    } else {
-        Output::new(&mut [])
-    };
-    let (blocks, mine) = (Blocks::Even(size_of_val(mine)), bytemuck::cast_slice(mine));
-    ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
-    all.commit()
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        ctx.check_rank("root", root)?;
+        let mut all = if ctx.rank() == root {
+            check_all(ctx, CallKind::Gather, all.len(), mine.len())?;
+            Output::new(all)
+        } else {
+            Output::new(&mut [])
+        };
+        let (blocks, mine) = (Blocks::Even(size_of_val(mine)), bytemuck::cast_slice(mine));
+        ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
+        all.commit()
+    }
 }
 
 #[inline]

@@ -22,7 +22,9 @@ pub(super) fn offsets_of(counts: impl IntoIterator<Item = usize>) -> Offsets {
 /// The `offsets` of elements of a buffer, as those of its bytes.
 #[inline]
 pub(super) fn in_bytes<T>(offsets: &[usize]) -> Offsets {
-    offsets.iter().map(|offset| offset * size_of::<T>()).collect()
+    let mut bytes = Offsets::from_slice(offsets);
+    bytes.iter_mut().for_each(|offset| *offset *= size_of::<T>());
+    bytes
 }
 
 /// Checks that `counts` divides the argument `name` among the ranks, and returns the offsets.

@@ -1,6 +1,8 @@
 //! The communicator's collectives. Each checks its arguments, erases their types, and hands a
 //! [`Call`](allhands_algorithms::Call) to the chain of modules.
 
+#![allow(clippy::manual_async_fn, reason = "only an async block can be inlined where it is polled")]
+
 mod alltoall;
 mod announcement;
 mod broadcast;

@@ -7,7 +7,6 @@ use futures::TryFutureExt;
 
 use super::Arrivals;
 use super::layout::{in_bytes, offsets_of};
-use crate::parts::Offsets;
 use crate::{Element, Parts, Result};
 
 /// Whether the lengths can be probed in a call whose parts move as a collective of this `kind`.
@@ -35,12 +34,14 @@ pub(super) async fn gather_parts<T: Element>(
     own: &[T],
     parts: &mut Parts<T>,
 ) -> Result<()> {
-    let (root, mut counts) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size()));
-    let others = counts.iter_mut().enumerate().filter(|&(rank, _)| rank != root);
-    join(others.map(|(rank, slot)| count_from::<T>(ctx, rank).map_ok(move |count| *slot = count)))
-        .await?;
-    let offsets = offsets_of(counts.iter().copied());
-    let mut all = Arrivals::new(kind, offsets[ctx.size()], parts.take_spare())?;
+    let (root, mut offsets) = (ctx.rank(), offsets_of([]));
+    let mut end = 0_usize;
+    for rank in 0..ctx.size() {
+        let count = if rank == root { own.len() } else { count_from::<T>(ctx, rank).await? };
+        end = end.saturating_add(count);
+        offsets.push(end);
+    }
+    let mut all = Arrivals::new(kind, end, parts.take_spare())?;
     let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(own));
     gather::direct(ctx, Gather { mine, all: all.bytes(), blocks, root }).await?;
     *parts = Parts::new(all.commit()?, offsets);

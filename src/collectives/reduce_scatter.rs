@@ -78,17 +78,20 @@ impl Communicator {
     }
 }
 
-#[inline]
-async fn reduce_scatter<T: Element>(
+#[inline(always)]
+fn reduce_scatter<T: Element>(
     ctx: Context<'_>,
     all: &[T],
     mine: &mut [T],
     blocks: Blocks<'_>,
     op: &impl Op<T>,
-) -> Result<()> {
-    let (all, mut mine, reducer) = (bytemuck::cast_slice(all), Output::new(mine), op.reducer());
-    ctx.run(Call::ReduceScatter(ReduceScatter { all, mine: mine.bytes(), blocks, reducer }))
-        .await?;
-    ctx.finish(reducer, mine.bytes(), ctx.size()).await?;
-    mine.commit()
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (all, mut mine, reducer) = (bytemuck::cast_slice(all), Output::new(mine), op.reducer());
+        ctx.run(Call::ReduceScatter(ReduceScatter { all, mine: mine.bytes(), blocks, reducer }))
+            .await?;
+        ctx.finish(reducer, mine.bytes(), ctx.size()).await?;
+        mine.commit()
+    }
 }

@@ -6,18 +6,6 @@ use super::{Output, check_length};
 use crate::op::Op;
 use crate::{Collective, Communicator, Element, Result};
 
-/// The body of an allreduce. As one more `async fn`, it would cost a small call 3% of its time.
-macro_rules! allreduce {
-    ($ctx:ident, $data:ident, $op:ident) => {{
-        let mut data = Output::new($data);
-        $ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer: $op.reducer() })).await?;
-        if $op.reducer().needs_finish() {
-            $ctx.finish($op.reducer(), data.bytes(), $ctx.size()).await?;
-        }
-        data.commit()
-    }};
-}
-
 impl Communicator {
     /// Replaces each element of `data` with its reduction over all ranks. Every rank gets the same
     /// bits.
@@ -44,7 +32,7 @@ impl Communicator {
         op: O,
     ) -> Collective<'a> {
         let call = self.begin(reduction_signature(CallKind::Allreduce, data, &op));
-        Collective::new(call.run(async move |ctx| allreduce!(ctx, data, op)))
+        Collective::new(call.run(async move |ctx| allreduce(ctx, data, &op).await))
     }
 
     /// As [`allreduce`](Self::allreduce), but `input` stays whole, so a failed call can be retried.
@@ -160,11 +148,19 @@ pub(crate) fn reduction_signature<T: Element>(
     Signature::new(kind).of::<T>().count(data.len()).operator(op.name())
 }
 
-#[inline]
-pub(crate) async fn allreduce<T: Element>(
+#[inline(always)]
+pub(crate) fn allreduce<T: Element>(
     ctx: Context<'_>,
     data: &mut [T],
     op: &impl Op<T>,
-) -> Result<()> {
-    allreduce!(ctx, data, op)
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let mut data = Output::new(data);
+        ctx.run(Call::Allreduce(Allreduce { data: data.bytes(), reducer: op.reducer() })).await?;
+        if op.reducer().needs_finish() {
+            ctx.finish(op.reducer(), data.bytes(), ctx.size()).await?;
+        }
+        data.commit()
+    }
 }

@@ -60,18 +60,21 @@ impl Communicator {
     }
 }
 
-#[inline]
-async fn scan<T: Element>(
+#[inline(always)]
+fn scan<T: Element>(
     ctx: Context<'_>,
     data: &mut [T],
     op: &impl Op<T>,
     inclusive: bool,
-) -> Result<()> {
-    let (mut data, reducer) = (Output::new(data), op.reducer());
-    ctx.run(Call::Scan(Scan { data: data.bytes(), reducer, inclusive })).await?;
-    match ctx.rank() + usize::from(inclusive) {
-        0 => _ = reducer.fill_identity(data.bytes()),
-        contributors => ctx.finish(reducer, data.bytes(), contributors).await?,
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (mut data, reducer) = (Output::new(data), op.reducer());
+        ctx.run(Call::Scan(Scan { data: data.bytes(), reducer, inclusive })).await?;
+        match ctx.rank() + usize::from(inclusive) {
+            0 => _ = reducer.fill_identity(data.bytes()),
+            contributors => ctx.finish(reducer, data.bytes(), contributors).await?,
+        }
+        data.commit()
     }
-    data.commit()
 }

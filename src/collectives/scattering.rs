@@ -82,23 +82,26 @@ impl Communicator {
     }
 }
 
-#[inline]
-async fn scatter<T: Element>(
+#[inline(always)]
+fn scatter<T: Element>(
     ctx: Context<'_>,
     all: &[T],
     mine: &mut [T],
     root: usize,
-) -> Result<()> {
-    ctx.check_rank("root", root)?;
-    let all = if ctx.rank() == root {
-        check_all(ctx, CallKind::Scatter, all.len(), mine.len())?;
-        bytemuck::cast_slice(all)
-    } else {
-        &[]
-    };
-    let (blocks, mut mine) = (Blocks::Even(size_of_val(mine)), Output::new(mine));
-    ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
-    mine.commit()
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        ctx.check_rank("root", root)?;
+        let all = if ctx.rank() == root {
+            check_all(ctx, CallKind::Scatter, all.len(), mine.len())?;
+            bytemuck::cast_slice(all)
+        } else {
+            &[]
+        };
+        let (blocks, mut mine) = (Blocks::Even(size_of_val(mine)), Output::new(mine));
+        ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
+        mine.commit()
+    }
 }
 
 #[inline]

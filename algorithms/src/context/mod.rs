@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
 
     /// Whether a call of this `kind` with uneven blocks, whose lengths are not known yet, would be
     /// served by its `direct` algorithm.
-    #[inline]
+    #[inline(always)]
     pub fn goes_direct(self, kind: CallKind) -> bool {
         let shape = Shape { even: false, ..self.shape(kind, 0) };
         self.state.chain.algorithm_for(&shape).is_some_and(|chosen| chosen.name == "direct")

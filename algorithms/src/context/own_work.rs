@@ -8,8 +8,8 @@ use allhands_transports::bulk;
 use super::Context;
 use crate::{Reducer, Result};
 
-/// How much one poll goes through.
-const PIECE: usize = 64 << 10;
+/// How much one poll goes through. It keeps step with a send of the same bytes, so they are fetched once.
+const PIECE: usize = 128 << 10;
 
 impl Context<'_> {
     /// Copies `from` into `to` a piece at a time, so that the transfers which are joined with this

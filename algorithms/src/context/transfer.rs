@@ -180,6 +180,11 @@ impl Context<'_> {
         inline(
             #[inline(always)]
             move |waker| {
+                if let Some((peer, step)) = probe.fresh_route()
+                    && let Some(length) = self.state.operation.probe_at_once(peer, step)
+                {
+                    return Poll::Ready(Ok(length));
+                }
                 let begin = |peer, step| Receiving::new(peer, step, 0);
                 probe
                     .poll(waker, begin, |operation, end, branch| operation.poll_probe(end, branch))

@@ -3,7 +3,7 @@
 //! Each attempt either does the whole transfer or leaves it to [`Endpoint::poll_transfer`].
 
 use super::call::{Call, CallKey, Route};
-use super::peer::Receipt;
+use super::peer::{Peer, Receipt};
 use super::transfer::{Sending, Visit};
 use super::{Endpoint, Operation};
 use crate::{Kind, Limits, Rank};
@@ -38,6 +38,28 @@ impl Operation<'_> {
         let Some(mut endpoint) = self.shared.enter_quietly() else { return false };
         endpoint.receive_at_once(self.key, Route { peer, step, outgoing: false }, length, visit)
     }
+
+    /// Tries to learn the length of the next message now. After `None`, it is left to
+    /// [`poll_probe`](Self::poll_probe).
+    #[inline(never)]
+    pub fn probe_at_once(self, peer: Rank, step: u16) -> Option<usize> {
+        let mut endpoint = self.shared.enter_quietly()?;
+        let Way { call, peer, may_spin } =
+            endpoint.way_in(self.key, Route { peer, step, outgoing: false })?;
+        let link = peer.link.as_mut()?;
+        if may_spin {
+            link.await_briefly();
+        }
+        let frame = link.peek().ok()??;
+        (frame.header == call.header(step, Kind::Eager)).then_some(frame.payload.len())
+    }
+}
+
+/// A call that may read its next message straight from a peer's link.
+struct Way<'a> {
+    call: &'a mut Call,
+    peer: &'a mut Peer,
+    may_spin: bool,
 }
 
 #[cold]
@@ -77,6 +99,16 @@ impl Endpoint {
     }
 
     #[inline(always)]
+    fn way_in(&mut self, key: CallKey, route: Route) -> Option<Way<'_>> {
+        let is_alone = self.is_alone();
+        let (call, peer) = (&mut self.calls[key.0], self.peers.met(route.peer)?);
+        let is_blocked = call.is_eventful && !(call.has_way(route) && call.inbox.is_empty());
+        let may_spin = is_alone && (!call.is_eventful || call.waits.is_empty());
+        // A read may bring a sleeper's frames along, which the full path passes on.
+        (!is_blocked && !self.waiting.has_sleepers()).then_some(Way { call, peer, may_spin })
+    }
+
+    #[inline(always)]
     fn receive_at_once(
         &mut self,
         key: CallKey,
@@ -84,24 +116,16 @@ impl Endpoint {
         length: usize,
         visit: Visit<'_>,
     ) -> bool {
-        let is_alone = self.is_alone();
-        let call = &mut self.calls[key.0];
-        let Some(peer) = self.peers.met(route.peer) else { return false };
-        let Some(link) = &mut peer.link else { return false };
-        // A read may bring a sleeper's frames along, which the full path passes on.
-        let may_read = !self.waiting.has_sleepers();
-        let is_blocked = call.is_eventful && !(call.has_way(route) && call.inbox.is_empty());
-        if length > peer.eager_limit || !may_read || is_blocked {
+        let Some(Way { call, peer, may_spin }) = self.way_in(key, route) else { return false };
+        let Some(link) = peer.link.as_mut().filter(|_| length <= peer.eager_limit) else {
             return false;
-        }
-        let has_waits = call.is_eventful && !call.waits.is_empty();
-        let may_spin = is_alone && !has_waits;
+        };
         if !link.take(&call.header(route.step, Kind::Eager), length, may_spin, visit) {
             return false;
         }
         (peer.passed_over, peer.attended, call.moved) = (false, true, true);
         peer.traffic.received += length as u64;
-        call.stirred |= has_waits;
+        call.stirred |= call.is_eventful && !call.waits.is_empty();
         peer.repay(length);
         true
     }

@@ -55,6 +55,8 @@ pub struct ShmLink {
     head: Option<(Place, usize)>,
     /// Frames were published since the last look for a sleeper.
     unannounced: bool,
+    /// No frame has come in since the last tiny one went out.
+    is_streaming: bool,
     /// The length of the payload that last found no room.
     refused: Option<usize>,
     /// The regions that the peer may still be using.
@@ -84,6 +86,7 @@ impl ShmLink {
             filler: Filler::new(),
             head: None,
             unannounced: false,
+            is_streaming: false,
             refused: None,
             lent: Vec::new(),
         })
@@ -115,6 +118,12 @@ impl ShmLink {
         self.unannounced = true;
     }
 
+    /// The cell is still in the peer's cache. A frame out tends to follow one in, or two out.
+    #[inline(always)]
+    fn prefetch_next_cell(&self) {
+        self.segment.prefetch(self.outgoing, self.producer.next_cell(), 1);
+    }
+
     /// [`Link::take`], for a payload that is too short for a slot.
     #[inline(always)]
     fn take_short(&mut self, header: &Header, length: usize, looks: u32, visit: Visit<'_>) -> bool {
@@ -131,8 +140,8 @@ impl ShmLink {
 
     #[inline(always)]
     fn release(&mut self, place: Place, length: usize) {
-        // A frame out tends to follow a frame in, and its cell is still in the peer's cache.
-        self.segment.prefetch(self.outgoing, self.producer.next_cell(), 1);
+        self.is_streaming = false;
+        self.prefetch_next_cell();
         let ring = self.segment.ring(self.incoming);
         let has_made_room = self.consumer.advance(ring, place, length)
             | self.producer.inherit(self.segment.ring(self.outgoing), ring, place);
@@ -205,7 +214,13 @@ impl Link for ShmLink {
     fn send_now(&mut self, header: &Header, payload: &[u8]) -> Sent {
         // Each arm is compiled for its own kind of place.
         match payload.len() {
-            ..=INLINE_BYTES => send_and_flush(self, header, payload),
+            ..=INLINE_BYTES => {
+                let sent = send_and_flush(self, header, payload);
+                if std::mem::replace(&mut self.is_streaming, true) {
+                    self.prefetch_next_cell();
+                }
+                sent
+            }
             ..=ANNEX_LIMIT => {
                 let sent = send_and_flush(self, header, payload);
                 // The next payload is likely to be as long.

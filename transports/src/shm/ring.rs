@@ -168,10 +168,10 @@ impl Producer {
         if length > ANNEX_LIMIT && !self.stock.has_warm() {
             self.collect(ring);
         }
-        self.find(length).or_else(|| {
+        if self.find(length).is_none() {
             self.read_report(ring);
-            self.find(length)
-        })
+        }
+        self.find(length)
     }
 
     fn collect(&mut self, ring: &Ring) {
