@@ -6,7 +6,8 @@ use allhands_algorithms::{Blocks, CallKind, Context, Gather, JOIN_WINDOW, both, 
 use futures::TryFutureExt;
 
 use super::Arrivals;
-use super::layout::{in_bytes, offsets_of};
+use super::layout::in_bytes;
+use crate::parts::Offsets;
 use crate::{Element, Parts, Result};
 
 /// Whether the lengths can be probed in a call whose parts move as a collective of this `kind`.
@@ -34,13 +35,16 @@ pub(super) async fn gather_parts<T: Element>(
     own: &[T],
     parts: &mut Parts<T>,
 ) -> Result<()> {
-    let (root, mut offsets) = (ctx.rank(), offsets_of([]));
-    let mut end = 0_usize;
-    for rank in 0..ctx.size() {
-        let count = if rank == root { own.len() } else { count_from::<T>(ctx, rank).await? };
-        end = end.saturating_add(count);
-        offsets.push(end);
-    }
+    let (root, mut offsets) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size() + 1));
+    // Each rank's count goes where its part will end. All at once, so a late rank hides no failure.
+    let others = offsets[1..].iter_mut().enumerate().filter(|&(rank, _)| rank != root);
+    join(others.map(|(rank, slot)| count_from::<T>(ctx, rank).map_ok(move |count| *slot = count)))
+        .await?;
+    offsets[0] = 0;
+    let end = offsets.iter_mut().fold(0, |start: usize, slot| {
+        *slot = start.saturating_add(*slot);
+        *slot
+    });
     let mut all = Arrivals::new(kind, end, parts.take_spare())?;
     let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(own));
     gather::direct(ctx, Gather { mine, all: all.bytes(), blocks, root }).await?;

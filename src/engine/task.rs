@@ -23,7 +23,11 @@ use crate::warn::warn;
 const BRIEF: Duration = Duration::from_millis(1);
 /// The time between reviews while calls are being made.
 const REVIEW: Duration = Duration::from_millis(16);
-/// The same while none is, or while they read every link themselves and have no deadlines.
+/// The same, while they read every link themselves and have no deadlines.
+const CALM: Duration = Duration::from_millis(64);
+/// Those calls wait for a review. So where reviews are slow, the next is this many times as far off.
+const CALM_PER_REVIEW: u32 = 256;
+/// The time between reviews otherwise, and the longest.
 const IDLE: Duration = Duration::from_millis(250);
 
 pub(super) struct Task {
@@ -98,7 +102,9 @@ impl Task {
                 _ if review.unfinished => BRIEF,
                 Attention::Listen => until_due.clamp(REVIEW, IDLE),
                 // Calls may have stopped just after the last review, so two long naps never meet.
-                Attention::LongNap if !review.is_pressing && self.interval <= REVIEW => IDLE,
+                Attention::LongNap if !review.is_pressing && self.interval <= REVIEW => {
+                    (now.elapsed() * CALM_PER_REVIEW).clamp(CALM, IDLE)
+                }
                 _ => REVIEW,
             };
             endpoint.set_dozing(self.interval > REVIEW);

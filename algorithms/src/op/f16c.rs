@@ -13,7 +13,9 @@ use crate::Reducer;
 /// Whether elements of type `T` can be worked on as [`Lanes`].
 #[inline]
 pub(super) fn has_lanes<T: 'static>() -> bool {
-    TypeId::of::<T>() == TypeId::of::<f16>() && is_x86_feature_detected!("f16c")
+    TypeId::of::<T>() == TypeId::of::<f16>()
+        && is_x86_feature_detected!("f16c")
+        && is_x86_feature_detected!("avx2")
 }
 
 /// No arithmetic may be done on these unless [`has_lanes`] has allowed it.
@@ -24,7 +26,7 @@ pub(super) struct Lanes([f16; 8]);
 impl Lanes {
     #[inline(always)]
     fn zip(self, other: Self, apply: impl Fn(f32, f32) -> f32) -> Self {
-        // SAFETY: the processor has F16C, by the rule on this type.
+        // SAFETY: the processor has F16C and AVX, by the rule on this type.
         unsafe {
             let mut own: [f32; 8] = cast(_mm256_cvtph_ps(cast(self)));
             let other: [f32; 8] = cast(_mm256_cvtph_ps(cast(other)));

@@ -73,7 +73,7 @@ impl<X> Hold<X> {
         unsafe { self.0.as_ref() }
     }
 
-    /// Stops counting as a holder by `release`, which ends with [`Endpoint::release`].
+    /// Stops counting as a holder by `release`, which returns whether this was the last.
     ///
     /// # Safety
     /// The hold is counted, and is not used again.

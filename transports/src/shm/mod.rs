@@ -237,7 +237,7 @@ impl Link for ShmLink {
         let stray = |Stray| violation("a payload that lies outside its place");
         let oldest = self.consumer.peek(self.segment.ring(self.incoming), self.segment.slot_bytes);
         let Some(entry) = oldest.map_err(stray)? else {
-            return if self.socket.has_ended() { Err(self.socket.take_end()) } else { Ok(None) };
+            return self.socket.end().map_or(Ok(None), Err);
         };
         let (header, length) = Header::from_words(entry.words)?;
         // Whatever the peer does to the cell meanwhile, the payload stays where it is.
@@ -326,7 +326,7 @@ impl Link for ShmLink {
         !(found_room
             || has_regions_back
             || self.consumer.is_ready(incoming)
-            || self.socket.has_ended())
+            || self.socket.end().is_some())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {

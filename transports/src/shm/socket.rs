@@ -20,7 +20,7 @@ use rustix::net::{
 
 use crate::frame::violation;
 use crate::net::Private;
-use crate::{Region, memory};
+use crate::{Region, memory, tcp};
 
 /// The most regions that one rank maps of another. Any more move by copying.
 const MAX_REGIONS: usize = 1024;
@@ -47,15 +47,10 @@ impl Socket {
         self.stream.as_fd()
     }
 
+    /// Why nothing more will come, if that is so.
     #[inline]
-    pub(super) fn has_ended(&self) -> bool {
-        self.end.is_some()
-    }
-
-    #[cold]
-    pub(super) fn take_end(&mut self) -> io::Error {
-        let closed = || io::ErrorKind::UnexpectedEof.into();
-        self.end.replace(closed()).unwrap_or_else(closed)
+    pub(super) fn end(&self) -> Option<io::Error> {
+        self.end.as_ref().map(tcp::report)
     }
 
     #[cold]
@@ -91,10 +86,7 @@ impl Socket {
         while !self.mapped.contains_key(&id) && self.read_once() {}
         let fits = |map: &&MmapRaw| offset.saturating_add(length as u64) <= map.len() as u64;
         let Some(map) = self.mapped.get(&id).filter(fits) else {
-            return Err(self
-                .end
-                .take()
-                .unwrap_or_else(|| violation("a payload outside its buffers")));
+            return Err(self.end().unwrap_or_else(|| violation("a payload outside its buffers")));
         };
         // SAFETY: the range is mapped, and its owner leaves it alone until the frame is released.
         Ok(unsafe { std::slice::from_raw_parts_mut(map.as_mut_ptr().add(offset as usize), length) })

@@ -1,11 +1,15 @@
 use std::collections::VecDeque;
+use std::io::Write;
 use std::ops::Range;
+use std::os::unix::net::UnixStream;
 
 use proptest::prelude::*;
 
 use super::place::Place;
 use super::ring::{ANNEX_BYTES, ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Producer, Ring};
-use crate::{CallId, Header, Kind, Tag};
+use super::{ShmLink, create_segment};
+use crate::net::Private;
+use crate::{CallId, Header, Kind, Link, Tag};
 
 proptest! {
     #[test]
@@ -31,5 +35,18 @@ proptest! {
             unread.push_back(bytes);
             producer.publish(&ring, &Entry::new(&header, length, Place::Annex(offset)));
         }
+    }
+}
+
+#[test]
+fn every_peek_gives_the_cause_of_the_end() {
+    let (socket, mut peer) = UnixStream::pair().unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let mut link = ShmLink::new(Private::new(socket), create_segment(2).unwrap(), true).unwrap();
+    let region_without_file = 3_u64;
+    peer.write_all(&region_without_file.to_le_bytes()).unwrap();
+    link.notice();
+    for _ in 0..2 {
+        assert!(link.peek().unwrap_err().to_string().contains("could not be received"));
     }
 }
