@@ -24,6 +24,10 @@ fn stride(slot_bytes: usize) -> usize {
     slot_bytes / 32 * 33
 }
 
+fn slot_sizes() -> impl DoubleEndedIterator<Item = usize> {
+    (Limits::CONTROL..LARGEST_SLOT + 1).step_by(Limits::CONTROL)
+}
+
 fn segment_bytes(slot_bytes: usize) -> usize {
     LANES_BYTES + usize::from(SLOTS) * stride(slot_bytes)
 }
@@ -33,8 +37,8 @@ fn segment_bytes(slot_bytes: usize) -> usize {
 /// # Errors
 /// The system has no memory or no descriptor to spare.
 pub fn create_segment(ranks_on_host: usize) -> io::Result<OwnedFd> {
-    let share = SLOT_BUDGET / usize::from(SLOTS) / ranks_on_host.max(1);
-    let slot_bytes = 1 << share.clamp(Limits::CONTROL, LARGEST_SLOT).ilog2();
+    let share = SLOT_BUDGET / usize::from(SLOTS) / (ranks_on_host.max(2) - 1);
+    let slot_bytes = slot_sizes().rfind(|&bytes| bytes <= share).unwrap_or(Limits::CONTROL);
     memory::create("allhands-link", segment_bytes(slot_bytes))
 }
 
@@ -50,8 +54,7 @@ pub(super) struct Segment {
 impl Segment {
     pub(super) fn map(file: &OwnedFd) -> io::Result<Self> {
         let map = memory::map(file)?;
-        let slot_bytes = (Limits::CONTROL.ilog2()..=LARGEST_SLOT.ilog2())
-            .map(|power| 1 << power)
+        let slot_bytes = slot_sizes()
             .find(|&slot_bytes| segment_bytes(slot_bytes) == map.len())
             .ok_or_else(|| violation("a segment of the wrong size"))?;
         Ok(Self { map, slot_bytes })
