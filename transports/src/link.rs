@@ -96,6 +96,12 @@ pub trait Link: Send {
     /// The sizes that suit it.
     fn limits(&self) -> Limits;
 
+    /// Whether the peer works on a payload in the very memory that it was sent in. A frame is then
+    /// turned back with no copy, and a region is needed until the peer has read it.
+    fn shares_memory(&self) -> bool {
+        false
+    }
+
     /// Takes the whole frame, or returns `false` if there is no room for it yet. The frame may be
     /// held back until [`flush`](Self::flush), so that several leave together.
     fn send(&mut self, header: &Header, payload: &[u8]) -> bool;
@@ -158,11 +164,6 @@ pub trait Link: Send {
     /// Frames with this header may from now on be cut anywhere, until they have filled `room`.
     fn read_into(&mut self, _header: &Header, _room: &mut [u8]) -> Option<usize> {
         None
-    }
-
-    /// Whether a frame that is turned back goes to the peer in the very memory that it came in.
-    fn turns_back_in_place(&self) -> bool {
-        false
     }
 
     /// Advances, and sends the peeked payload back under `header` from where it lies. Returns

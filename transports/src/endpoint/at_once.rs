@@ -78,7 +78,10 @@ impl Endpoint {
         data: &[u8],
     ) -> Result<(), Option<Box<Sending>>> {
         let (call, peer) = (&mut self.calls[key.0], self.peers.met(route.peer).ok_or(None)?);
-        let may_be_lent = || data.len() > Limits::CONTROL && !call.regions.is_empty();
+        // To lend is to wait for the reader, which takes far longer than a copy if that has no core.
+        let is_worth_lending = self.waiting.may_spin || !peer.shares_memory;
+        let may_be_lent =
+            || data.len() > Limits::CONTROL && !call.regions.is_empty() && is_worth_lending;
         if call.is_eventful && (!call.has_way(route) || may_be_lent()) {
             return Err(None);
         }

@@ -51,6 +51,8 @@ pub(super) struct Peer {
     pub(super) limits: Limits,
     /// The longest message that may go without a grant.
     pub(super) eager_limit: usize,
+    /// As [`Link::shares_memory`].
+    pub(super) shares_memory: bool,
     pub(super) traffic: Traffic,
 
     /// Frames that the link had no room for.
@@ -87,6 +89,7 @@ impl Peer {
             loss: None,
             limits: Limits { chunk: 0, window: 0 },
             eager_limit: 0,
+            shares_memory: false,
             traffic: Traffic::default(),
             outbox: VecDeque::new(),
             replies: 0,
@@ -108,7 +111,7 @@ impl Peer {
     pub(super) fn attach(&mut self, link: Box<dyn Link>) {
         self.limits = link.limits();
         self.eager_limit = self.limits.chunk.min(self.full_credit / 4);
-        self.traffic.link = Some(link.kind());
+        (self.shares_memory, self.traffic.link) = (link.shares_memory(), Some(link.kind()));
         self.watched = !link.descriptors().is_empty();
         self.link = Some(link);
     }

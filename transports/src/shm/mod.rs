@@ -29,8 +29,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use self::filler::Filler;
-use self::place::Place;
-use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Producer, SLOTS, Stray};
+use self::place::{Place, Slotting};
+use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Producer, Stray};
 pub use self::segment::{LANE_BYTES, create_segment};
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
@@ -78,10 +78,10 @@ impl ShmLink {
         let (outgoing, incoming) = if is_creator { (first, second) } else { (second, first) };
         Ok(Self {
             socket: Socket::new(socket),
+            producer: Producer::new(is_creator, segment.slotting),
             segment,
             outgoing,
             incoming,
-            producer: Producer::new(is_creator),
             consumer: Consumer::default(),
             filler: Filler::new(),
             head: None,
@@ -166,8 +166,12 @@ impl Link for ShmLink {
 
     fn limits(&self) -> Limits {
         // Half of one end's slots, so that a second message finds room beside a long one.
-        let chunk = self.segment.slot_bytes;
-        Limits { chunk, window: chunk * usize::from(SLOTS) / 4 }
+        let Slotting { count, bytes: chunk } = self.segment.slotting;
+        Limits { chunk, window: chunk * usize::from(count) / 4 }
+    }
+
+    fn shares_memory(&self) -> bool {
+        true
     }
 
     #[inline(always)]
@@ -235,7 +239,7 @@ impl Link for ShmLink {
 
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>> {
         let stray = |Stray| violation("a payload that lies outside its place");
-        let oldest = self.consumer.peek(self.segment.ring(self.incoming), self.segment.slot_bytes);
+        let oldest = self.consumer.peek(self.segment.ring(self.incoming), self.segment.slotting);
         let Some(entry) = oldest.map_err(stray)? else {
             return self.socket.end().map_or(Ok(None), Err);
         };
@@ -278,10 +282,6 @@ impl Link for ShmLink {
         if let Some((place, length)) = self.head.take() {
             self.release(place, length);
         }
-    }
-
-    fn turns_back_in_place(&self) -> bool {
-        true
     }
 
     fn turn_back(&mut self, header: &Header) -> bool {

@@ -18,15 +18,14 @@ use std::sync::Arc;
 use loom::cell::Cell;
 use loom::sync::mpsc::{Receiver, Sender, channel};
 
-use self::ring::{
-    ANNEX_BYTES, ANNEX_LIMIT, CELLS, Consumer, Entry, Producer, Ring, SLOTS, Sleeper,
-};
-use super::place::Place;
+use self::ring::{ANNEX_BYTES, ANNEX_LIMIT, CELLS, Consumer, Entry, Producer, Ring, Sleeper};
+use super::place::{Place, Slotting};
 use super::{place, stock};
 use crate::{CallId, Header, Kind, Tag};
 
 const ANNEXED: usize = ANNEX_LIMIT;
 const SLOTTED: usize = 2 * ANNEXED;
+const SLOTS: Slotting = Slotting { count: 2, bytes: SLOTTED };
 
 #[derive(Default)]
 struct Lane {
@@ -40,7 +39,7 @@ struct Lane {
 struct End {
     outgoing: Arc<Lane>,
     incoming: Arc<Lane>,
-    slots: Arc<[Cell<u8>; SLOTS as usize]>,
+    slots: Arc<[Cell<u8>; SLOTS.count as usize]>,
     producer: Producer,
     consumer: Consumer,
     /// The two directions of the socket.
@@ -93,7 +92,7 @@ impl End {
     /// Waits for a frame, which must hold `number`.
     fn peek(&mut self, number: u8) -> Entry {
         let (consumer, ring) = (&self.consumer, &self.incoming.ring);
-        let peek = || consumer.peek(ring, SLOTTED).unwrap();
+        let peek = || consumer.peek(ring, SLOTS).unwrap();
         let entry = sleep_until(&ring.wants_frame, &self.own_bell, peek);
         let payload = match entry.place {
             Place::Cell(cell) => self.incoming.cells[cell as usize].get(),
@@ -155,9 +154,9 @@ fn check(near: fn(&mut End), far: fn(&mut End)) {
     model.check(move || {
         let (there, back) = (Arc::<Lane>::default(), Arc::<Lane>::default());
         let ((ring_near, near_bell), (ring_far, far_bell)) = (channel(), channel());
-        let slots = Arc::<[Cell<u8>; SLOTS as usize]>::default();
+        let slots = Arc::<[Cell<u8>; SLOTS.count as usize]>::default();
         let end = |is_creator, outgoing, incoming, peers_bell, own_bell| {
-            let (producer, consumer) = (Producer::new(is_creator), Consumer::default());
+            let (producer, consumer) = (Producer::new(is_creator, SLOTS), Consumer::default());
             End {
                 outgoing,
                 incoming,
@@ -250,6 +249,6 @@ fn a_region_is_rewritten_only_once_it_is_back() {
 fn a_cell_cannot_name_more_of_a_region_than_an_answer_has_room_for() {
     check(
         |end| end.publish(Place::Region(0), SLOTTED + 1, 1),
-        |end| assert!(!matches!(end.consumer.peek(&end.incoming.ring, SLOTTED), Ok(Some(_)))),
+        |end| assert!(!matches!(end.consumer.peek(&end.incoming.ring, SLOTS), Ok(Some(_)))),
     );
 }

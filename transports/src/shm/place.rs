@@ -1,5 +1,14 @@
 //! The places that a payload can lie in.
 
+/// The slots of a link. Half of them are each end's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Slotting {
+    /// At most [`Slot::COUNT`].
+    pub(super) count: u8,
+    /// The longest payload that one holds.
+    pub(super) bytes: usize,
+}
+
 /// A slot, and how far into it the payload starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Slot(u8);

@@ -14,13 +14,11 @@
 use std::mem::offset_of;
 
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
-use super::place::{Place, Slot};
+use super::place::{Place, Slot, Slotting};
 use super::stock::{Slots, Stock};
 use crate::Header;
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
-/// Half of these are each end's.
-pub(super) const SLOTS: u8 = if ARE_MODELLED { 2 } else { Slot::COUNT };
 const ANNEX_LAP: u32 = if ARE_MODELLED { 8 << 10 } else { 32 << 10 };
 /// A payload that starts near the end of a lap runs on beyond it, so none is ever split.
 pub(super) const ANNEX_BYTES: usize = ANNEX_LAP as usize + ANNEX_LIMIT;
@@ -145,6 +143,8 @@ pub(super) struct Producer {
     /// The consumer's position when last looked at.
     freed: Position,
     stock: Stock,
+    /// Every slot of the link.
+    slots: Slots,
     /// The ring's `given` when last looked at.
     collected: Slots,
     /// The opposite ring's `given`.
@@ -155,11 +155,11 @@ pub(super) struct Producer {
 
 impl Producer {
     /// The creator of the link starts with the lower half of the slots.
-    pub(super) fn new(is_creator: bool) -> Self {
-        let lower = (1 << (SLOTS / 2)) - 1;
-        let stock = Stock::new(if is_creator { lower } else { lower << (SLOTS / 2) });
+    pub(super) fn new(is_creator: bool, Slotting { count, .. }: Slotting) -> Self {
+        let (slots, lower) = ((1 << count) - 1, (1 << (count / 2)) - 1);
+        let stock = Stock::new(if is_creator { lower } else { slots - lower });
         let (at, freed) = Default::default();
-        Self { at, freed, stock, collected: 0, given: 0, last_region: 0 }
+        Self { at, freed, stock, slots, collected: 0, given: 0, last_region: 0 }
     }
 
     /// A place for a payload of `length` bytes, if there is one and a cell to go with it.
@@ -175,7 +175,7 @@ impl Producer {
     }
 
     fn collect(&mut self, ring: &Ring) {
-        let given = ring.given.0.load(Ordering::Acquire) & ((1 << SLOTS) - 1);
+        let given = ring.given.0.load(Ordering::Acquire) & self.slots;
         self.stock.add_cold(given ^ std::mem::replace(&mut self.collected, given));
     }
 
@@ -317,7 +317,7 @@ impl Consumer {
 
     /// The oldest cell, checked so that its payload lies within its place.
     #[inline]
-    pub(super) fn peek(&self, ring: &Ring, slot_bytes: usize) -> Result<Option<Entry>, Stray> {
+    pub(super) fn peek(&self, ring: &Ring, slotting: Slotting) -> Result<Option<Entry>, Stray> {
         if !self.is_ready(ring) {
             return Ok(None);
         }
@@ -330,7 +330,10 @@ impl Consumer {
         let room = match place {
             Place::Cell(_) => INLINE_BYTES,
             Place::Annex(_) => ANNEX_LIMIT,
-            _ => slot_bytes,
+            Place::Slot(slot) | Place::Returned(slot) if slot.number() >= slotting.count => {
+                return Err(Stray);
+            }
+            _ => slotting.bytes,
         };
         if length > room {
             return Err(Stray);

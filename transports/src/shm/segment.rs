@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 
 use memmap2::MmapRaw;
 
-use super::place::Place;
-use super::ring::{ANNEX_BYTES, Ring, SLOTS};
+use super::place::{Place, Slot, Slotting};
+use super::ring::{ANNEX_BYTES, Ring};
 use crate::frame::violation;
 use crate::{Limits, memory};
 
@@ -24,12 +24,16 @@ fn stride(slot_bytes: usize) -> usize {
     slot_bytes / 32 * 33
 }
 
-fn slot_sizes() -> impl DoubleEndedIterator<Item = usize> {
-    (Limits::CONTROL..LARGEST_SLOT + 1).step_by(Limits::CONTROL)
+/// From the smallest up. A message that fits one slot need not wait for its receive, so slots grow
+/// in size before they grow in number.
+fn slottings() -> impl DoubleEndedIterator<Item = Slotting> {
+    let sizes = (Limits::CONTROL..LARGEST_SLOT + 1).step_by(Limits::CONTROL);
+    let fewer = sizes.map(|bytes| Slotting { count: Slot::COUNT / 2, bytes });
+    fewer.chain([Slotting { count: Slot::COUNT, bytes: LARGEST_SLOT }])
 }
 
-fn segment_bytes(slot_bytes: usize) -> usize {
-    LANES_BYTES + usize::from(SLOTS) * stride(slot_bytes)
+fn segment_bytes(Slotting { count, bytes }: Slotting) -> usize {
+    LANES_BYTES + usize::from(count) * stride(bytes)
 }
 
 /// Makes the memory for one link, sized for a host with this many ranks.
@@ -37,9 +41,10 @@ fn segment_bytes(slot_bytes: usize) -> usize {
 /// # Errors
 /// The system has no memory or no descriptor to spare.
 pub fn create_segment(ranks_on_host: usize) -> io::Result<OwnedFd> {
-    let share = SLOT_BUDGET / usize::from(SLOTS) / (ranks_on_host.max(2) - 1);
-    let slot_bytes = slot_sizes().rfind(|&bytes| bytes <= share).unwrap_or(Limits::CONTROL);
-    memory::create("allhands-link", segment_bytes(slot_bytes))
+    let share = SLOT_BUDGET / (ranks_on_host.max(2) - 1);
+    let within_share = slottings().rfind(|slots| usize::from(slots.count) * slots.bytes <= share);
+    let slotting = within_share.or(slottings().next()).expect("there is a smallest");
+    memory::create("allhands-link", segment_bytes(slotting))
 }
 
 /// One direction's ring and annex.
@@ -48,16 +53,16 @@ pub(super) struct Lane(usize);
 
 pub(super) struct Segment {
     map: MmapRaw,
-    pub(super) slot_bytes: usize,
+    pub(super) slotting: Slotting,
 }
 
 impl Segment {
     pub(super) fn map(file: &OwnedFd) -> io::Result<Self> {
         let map = memory::map(file)?;
-        let slot_bytes = slot_sizes()
-            .find(|&slot_bytes| segment_bytes(slot_bytes) == map.len())
+        let slotting = slottings()
+            .find(|&slotting| segment_bytes(slotting) == map.len())
             .ok_or_else(|| violation("a segment of the wrong size"))?;
-        Ok(Self { map, slot_bytes })
+        Ok(Self { map, slotting })
     }
 
     /// The lane that the creator writes, then the one that it reads.
@@ -91,7 +96,7 @@ impl Segment {
             Place::Cell(cell) | Place::Region(cell) => lane.0 + Ring::inline_offset(cell),
             Place::Annex(offset) => lane.0 + RING_BYTES + offset as usize,
             Place::Slot(slot) | Place::Returned(slot) => {
-                LANES_BYTES + usize::from(slot.number()) * stride(self.slot_bytes) + slot.skew()
+                LANES_BYTES + usize::from(slot.number()) * stride(self.slotting.bytes) + slot.skew()
             }
         }
     }

@@ -150,7 +150,7 @@ impl Endpoint {
         }
         let peer = self.peers.get(progress.route.peer);
         // With a region the next piece needs no copy at all, and behind a backlog it would get three.
-        let may_refill = peer.link.as_ref().is_some_and(|link| link.turns_back_in_place())
+        let may_refill = peer.shares_memory
             && self.calls[key.0].regions.is_empty()
             && self.calls[key.0].inbox.is_empty()
             && !peer.is_backed_up();
