@@ -15,6 +15,8 @@
 //! that says what to do: the one thread that runs the progress engine, and a future under
 //! `futures::executor`. The call then counts as made and cancelled.
 
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::ladder::Poller;
@@ -30,13 +32,20 @@ pub fn init() -> Result<Communicator> {
 }
 
 /// Polls `future` to its end on this thread.
-#[inline]
+#[inline(always)]
 pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
-    if futures::executor::enter().is_err() {
+    let Ok(entered) = futures::executor::enter() else {
         return Err(Error::invalid(
             "a blocking call cannot be made under `futures::executor`: use the async method",
         ));
+    };
+    // Most small calls need not wait, and an executor would add a tenth to their time.
+    let mut future = pin!(future);
+    let glance = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    if let Poll::Ready(outcome) = Poller::Glance.run(glance) {
+        return outcome;
     }
+    drop(entered);
     // Inside a tokio task, an exhausted budget would never be renewed.
     Poller::Blocked.run(|| futures::executor::block_on(tokio::task::unconstrained(future)))
 }
