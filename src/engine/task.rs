@@ -25,7 +25,7 @@ const BRIEF: Duration = Duration::from_millis(1);
 const REVIEW: Duration = Duration::from_millis(16);
 /// The same, while they read every link themselves and have no deadlines.
 const CALM: Duration = Duration::from_millis(64);
-/// Those calls wait for a review. So where reviews are slow, the next is this many times as far off.
+/// A review holds those calls up, so that pause is at least this many times as long as the review.
 const CALM_PER_REVIEW: u32 = 256;
 /// The time between reviews otherwise, and the longest.
 const IDLE: Duration = Duration::from_millis(250);
