@@ -12,7 +12,7 @@ use super::*;
 pub(super) async fn reduce_until_a_loss(world: &Communicator) {
     // A first call of the same size opens every link that the loop writes to.
     const COUNT: usize = 1 << 17;
-    checked_allreduce(world, COUNT).await;
+    checked_allreduce(world, COUNT * size_of::<u32>()).await;
     println!("under way");
     let mut data = vec![0_u32; COUNT];
     loop {
