@@ -16,7 +16,7 @@
 //! `futures::executor`. The call then counts as made and cancelled.
 
 use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use crate::ladder::Poller;
@@ -39,10 +39,9 @@ pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> 
             "a blocking call cannot be made under `futures::executor`: use the async method",
         ));
     };
-    // Most small calls need not wait, and an executor would add a tenth to their time.
+    // Most small calls need only one poll, and an executor would add a tenth to their time.
     let mut future = pin!(future);
-    let glance = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-    if let Poll::Ready(outcome) = Poller::Glance.run(glance) {
+    if let Poll::Ready(outcome) = Poller::Blocked.poll_once(|cx| future.as_mut().poll(cx)) {
         return outcome;
     }
     drop(entered);

@@ -27,7 +27,9 @@ pub(crate) type Offsets = SmallVec<[usize; 9]>;
 pub struct Parts<T> {
     /// It may go on beyond the last part, with elements that are kept only to be overwritten.
     data: Vec<T>,
+    /// The first is zero. Those beyond the last part's end mean nothing.
     offsets: Offsets,
+    len: usize,
 }
 
 impl<T> Parts<T> {
@@ -35,32 +37,34 @@ impl<T> Parts<T> {
     /// more, or of more than it can allocate, fails with [`Error::InvalidArgument`].
     pub const MAX_BYTES: u64 = MAX_BYTES;
 
-    #[inline]
-    pub(crate) fn new(data: Vec<T>, offsets: Offsets) -> Self {
-        Self { data, offsets }
-    }
-
-    /// Removes all parts, and gives up their memory.
-    #[inline]
-    pub(crate) fn take_spare(&mut self) -> Vec<T> {
-        self.clear();
-        std::mem::take(&mut self.data)
-    }
-
     /// Leaves no parts, but keeps the memory.
     #[inline]
     pub(crate) fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Clears the parts, and lends their memory and their first offset to be added to.
+    #[inline(always)]
+    pub(crate) fn reopen(&mut self) -> (&mut Vec<T>, &mut Offsets) {
+        self.clear();
         self.offsets.truncate(1);
+        (&mut self.data, &mut self.offsets)
+    }
+
+    /// Makes parts of all that the offsets now mark.
+    #[inline]
+    pub(crate) fn complete(&mut self) {
+        self.len = self.offsets.len() - 1;
     }
 
     #[inline]
     pub(crate) fn offsets(&self) -> &[usize] {
-        &self.offsets
+        &self.offsets[..=self.len]
     }
 
     /// How many parts there are, empty ones included.
     pub fn len(&self) -> usize {
-        self.offsets.len() - 1
+        self.len
     }
 
     /// Whether there are no parts, as off the root of a `gatherv`.
@@ -104,7 +108,7 @@ pub(crate) const MAX_BYTES: u64 = 1 << 40;
 
 impl<T> Default for Parts<T> {
     fn default() -> Self {
-        Self::new(Vec::new(), smallvec![0])
+        Self { data: Vec::new(), offsets: smallvec![0], len: 0 }
     }
 }
 
@@ -183,12 +187,13 @@ impl MixedParts {
 
     /// Adds a copy of `part`, as the next rank's.
     pub fn push<T: Element>(&mut self, part: &[T]) {
-        let Parts { data, offsets } = &mut self.0;
+        let Parts { data, offsets, .. } = &mut self.0;
         data.extend([bytemuck::cast(label::<T>().pack().0), part.len() as Word]);
         let (start, bytes) = (data.len(), bytemuck::cast_slice::<T, u8>(part));
         data.resize(start + bytes.len().div_ceil(size_of::<Word>()), 0);
         bytemuck::cast_slice_mut(&mut data[start..])[..bytes.len()].copy_from_slice(bytes);
         offsets.push(data.len());
+        self.0.complete();
     }
 
     /// How many parts there are.

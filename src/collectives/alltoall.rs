@@ -2,7 +2,7 @@
 
 use allhands_algorithms::{Alltoall, Blocks, Call, CallKind, Context, Signature};
 
-use super::layout::{divide, in_bytes, offsets_of};
+use super::layout::{check_counts, in_bytes, lay_out, offsets_of};
 use super::probing::{can_probe, trade_parts};
 use super::{Announcement, Arrivals, Output, check_length};
 use crate::{Collective, Communicator, Element, Error, MixedParts, Parts, Result};
@@ -69,7 +69,8 @@ impl Communicator {
         let kind = CallKind::Alltoallv;
         let call = self.begin(Signature::new(kind).of::<T>());
         Collective::new(call.run(async move |ctx| {
-            let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
+            check_counts(ctx, kind, ("outgoing", outgoing), counts)?;
+            let offsets = offsets_of(counts.iter().copied());
             let mut incoming = Parts::default();
             alltoallv(ctx, kind, outgoing, &offsets, &mut incoming).await.map(|()| incoming)
         }))
@@ -85,7 +86,8 @@ impl Communicator {
     ) -> Collective<'a> {
         let kind = CallKind::Alltoallv;
         Collective::new(self.begin(Signature::new(kind).of::<T>()).run(async move |ctx| {
-            let offsets = divide(ctx, kind, ("outgoing", outgoing), counts)?;
+            check_counts(ctx, kind, ("outgoing", outgoing), counts)?;
+            let offsets = offsets_of(counts.iter().copied());
             alltoallv(ctx, kind, outgoing, &offsets, incoming).await
         }))
     }
@@ -167,18 +169,18 @@ async fn alltoallv<T: Element>(
     let announcements = Announcement::of_each(outgoing, outgoing_offsets);
     let mut announced = announcements.clone();
     alltoall(ctx, &announcements, &mut announced, 1).await?;
-    let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], parts.take_spare())?;
+    let (data, offsets) = parts.reopen();
+    lay_out(offsets, announced.iter().map(Announcement::count));
+    let mut incoming = Arrivals::new(kind, offsets[ctx.size()], data)?;
     // Each rank has heard from every other, so all agree on whether everything was enclosed.
     if !Announcement::unpack::<T>(&announced, incoming.bytes()) {
         let call = Alltoall {
             outgoing: bytemuck::cast_slice(outgoing),
             outgoing_blocks: Blocks::Offsets(&in_bytes::<T>(outgoing_offsets)),
             incoming: incoming.bytes(),
-            incoming_blocks: Blocks::Offsets(&in_bytes::<T>(&offsets)),
+            incoming_blocks: Blocks::Offsets(&in_bytes::<T>(offsets)),
         };
         ctx.run(Call::Alltoall(call)).await?;
     }
-    *parts = Parts::new(incoming.commit()?, offsets);
-    Ok(())
+    incoming.commit().map(|()| parts.complete())
 }

@@ -76,10 +76,9 @@ async fn bcastv<T: Element>(ctx: Context<'_>, data: &mut Vec<T>, root: usize) ->
         let was_enclosed = Announcement::has_room_for::<T>(data.len());
         return if was_enclosed { Ok(()) } else { bcast(ctx, data, root).await };
     }
-    let mut arrivals = Arrivals::new(CallKind::Bcastv, announced[0].count(), std::mem::take(data))?;
+    let mut arrivals = Arrivals::new(CallKind::Bcastv, announced[0].count(), data)?;
     if !Announcement::unpack::<T>(&announced, arrivals.bytes()) {
         ctx.run(Call::Bcast(Bcast { data: arrivals.bytes(), root })).await?;
     }
-    *data = arrivals.commit()?;
-    Ok(())
+    arrivals.commit()
 }

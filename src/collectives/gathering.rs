@@ -3,7 +3,7 @@
 use allhands_algorithms::{Allgather, Blocks, Call, CallKind, Context, Gather, Signature};
 use smallvec::smallvec;
 
-use super::layout::{in_bytes, offsets_of};
+use super::layout::{in_bytes, lay_out, offsets_of};
 use super::probing::{can_probe, gather_parts, trade_parts};
 use super::{Announcement, Announcements, Arrivals, Output, check_all, check_room};
 use crate::{Collective, Communicator, Element, Parts, Result};
@@ -170,13 +170,13 @@ async fn allgatherv<T: Element>(ctx: Context<'_>, mine: &[T], parts: &mut Parts<
         return trade_parts(ctx, CallKind::Allgatherv, |_| mine, parts).await;
     }
     let announced = announce_to_all(ctx, mine).await?;
-    let offsets = offsets_of(announced.iter().map(Announcement::count));
-    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], parts.take_spare())?;
+    let (data, offsets) = parts.reopen();
+    lay_out(offsets, announced.iter().map(Announcement::count));
+    let mut all = Arrivals::new(CallKind::Allgatherv, offsets[ctx.size()], data)?;
     if !Announcement::unpack::<T>(&announced, all.bytes()) {
-        allgather_parts(ctx, mine, all.bytes(), &offsets).await?;
+        allgather_parts(ctx, mine, all.bytes(), offsets).await?;
     }
-    *parts = Parts::new(all.commit()?, offsets);
-    Ok(())
+    all.commit().map(|()| parts.complete())
 }
 
 /// An `allgatherv` into the first elements of `target`. Returns how many they are.
@@ -257,13 +257,13 @@ async fn gatherv<T: Element>(
     }
     let mut counts = vec![0; if is_root { ctx.size() } else { 0 }];
     gather(ctx, &[mine.len()], &mut counts, root).await?;
-    let offsets = offsets_of(counts);
-    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(mine));
+    let (data, offsets) = parts.reopen();
+    lay_out(offsets, counts);
+    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(offsets)), bytemuck::cast_slice(mine));
     if !is_root {
         return ctx.run(Call::Gather(Gather { mine, all: &mut [], blocks, root })).await;
     }
-    let mut all = Arrivals::new(CallKind::Gatherv, offsets[ctx.size()], parts.take_spare())?;
+    let mut all = Arrivals::new(CallKind::Gatherv, offsets[ctx.size()], data)?;
     ctx.run(Call::Gather(Gather { mine, all: all.bytes(), blocks, root })).await?;
-    *parts = Parts::new(all.commit()?, offsets);
-    Ok(())
+    all.commit().map(|()| parts.complete())
 }

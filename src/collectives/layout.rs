@@ -1,22 +1,41 @@
 //! How the parts of a buffer of uneven parts lie in it.
 
 use allhands_algorithms::{CallKind, Context};
+use smallvec::smallvec;
 
 use super::check_length;
 use crate::parts::Offsets;
 use crate::{Error, Result};
 
-/// The offsets of parts with these `counts`. They stop at `usize::MAX` rather than overflow.
-#[inline]
+/// The offsets of parts with these `counts`.
+#[inline(always)]
 pub(super) fn offsets_of(counts: impl IntoIterator<Item = usize>) -> Offsets {
-    let mut offsets = Offsets::new();
-    let mut end = 0_usize;
-    offsets.push(end);
-    for count in counts {
-        end = end.saturating_add(count);
-        offsets.push(end);
-    }
+    let mut offsets = smallvec![0];
+    lay_out(&mut offsets, counts);
     offsets
+}
+
+/// Adds parts with these `counts` to `offsets`, which holds just a zero.
+#[inline(always)]
+pub(super) fn lay_out(offsets: &mut Offsets, counts: impl IntoIterator<Item = usize>) {
+    counts.into_iter().for_each(|count| offsets.push(count));
+    accumulate(offsets);
+}
+
+/// Replaces each count by the sum up to it, which stops at `usize::MAX` rather than overflow.
+#[inline(always)]
+pub(super) fn accumulate(counts: &mut [usize]) {
+    let mut end = 0_usize;
+    for count in counts {
+        end = end.saturating_add(*count);
+        *count = end;
+    }
+}
+
+/// The offsets in bytes of parts with these `counts`, which [divide](check_counts) a buffer.
+#[inline(always)]
+pub(super) fn byte_offsets_of<T>(counts: &[usize]) -> Offsets {
+    offsets_of(counts.iter().map(|count| count * size_of::<T>()))
 }
 
 /// The `offsets` of elements of a buffer, as those of its bytes.
@@ -27,14 +46,14 @@ pub(super) fn in_bytes<T>(offsets: &[usize]) -> Offsets {
     bytes
 }
 
-/// Checks that `counts` divides the argument `name` among the ranks, and returns the offsets.
+/// Checks that `counts` divides the argument `name` among the ranks.
 #[inline]
-pub(super) fn divide<T>(
+pub(super) fn check_counts<T>(
     ctx: Context<'_>,
     kind: CallKind,
     (name, data): (&str, &[T]),
     counts: &[usize],
-) -> Result<Offsets> {
+) -> Result<()> {
     check_length(kind, "counts", counts.len(), ctx.size(), "one for each rank")?;
     let total: u128 = counts.iter().map(|&count| count as u128).sum();
     if total != data.len() as u128 {
@@ -43,5 +62,5 @@ pub(super) fn divide<T>(
             data.len()
         )));
     }
-    Ok(offsets_of(counts.iter().copied()))
+    Ok(())
 }

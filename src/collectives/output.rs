@@ -46,53 +46,62 @@ impl<'a, T: Element> Output<'a, T> {
 }
 
 /// A vector, of a length that peers have announced, as bytes. It is staged as an [`Output`] is.
-pub(crate) struct Arrivals<T> {
-    data: Vec<T>,
+pub(crate) struct Arrivals<'a, T> {
+    data: &'a mut Vec<T>,
     staged: Vec<u8>,
 }
 
-impl<T: Element> Arrivals<T> {
-    /// Makes room for `count` elements, in `spare` if that is in use and large enough.
-    #[inline]
-    pub(crate) fn new(kind: CallKind, count: usize, mut spare: Vec<T>) -> Result<Self> {
-        let refusal = |expected: &str| {
-            let name = type_name::<T>();
-            Error::invalid(format!("{kind}: {count} x {name} are to arrive: expected {expected}"))
-        };
-        if (count as u64).saturating_mul(size_of::<T>().max(1) as u64) > MAX_BYTES {
-            return Err(refusal(&format!("at most {MAX_BYTES} bytes")));
+impl<'a, T: Element> Arrivals<'a, T> {
+    /// Makes room for `count` elements in `data`, whose memory is kept if it is in use and large enough.
+    #[inline(always)]
+    pub(crate) fn new(kind: CallKind, count: usize, data: &'a mut Vec<T>) -> Result<Self> {
+        let has_room =
+            writable_bytes(data).is_some() && count <= data.capacity() && size_of::<T>() > 0;
+        let mut arrivals = Self { data, staged: Vec::new() };
+        match arrivals.data.first() {
+            Some(&filler) if has_room => arrivals.data.resize(count, filler),
+            _ => arrivals.staged = allocate(kind, count, arrivals.data)?,
         }
-        let too_large = || refusal("no more than this rank can allocate");
-        if writable_bytes(&mut spare).is_none() {
-            spare.clear();
-            spare.try_reserve_exact(count).map_err(|_| too_large())?;
-            let staged = try_zeroed_vec(count * size_of::<T>()).map_err(|()| too_large())?;
-            return Ok(Self { data: spare, staged });
-        }
-        if let Some(&filler) = spare.first().filter(|_| count <= spare.capacity()) {
-            spare.resize(count, filler);
-        } else {
-            // Zeroed pages come from the kernel untouched. `T::Bits` is `T`, as it is writable.
-            let mut zeros = try_zeroed_vec::<T::Bits>(count).map_err(|()| too_large())?;
-            let zeros: &mut dyn Any = &mut zeros;
-            spare = std::mem::take(zeros.downcast_mut().expect("a writable type is its own bits"));
-        }
-        Ok(Self { data: spare, staged: Vec::new() })
+        Ok(arrivals)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
-        writable_bytes(&mut self.data).unwrap_or(&mut self.staged)
+        writable_bytes(self.data).unwrap_or(&mut self.staged)
     }
 
-    /// The elements that have arrived.
-    #[inline]
-    pub(crate) fn commit(mut self) -> Result<Vec<T>> {
-        for bytes in self.staged.chunks_exact(size_of::<T>().max(1)) {
-            self.data.push(checked(bytes)?);
+    /// Moves the copy, if there is one, into the vector.
+    #[inline(always)]
+    pub(crate) fn commit(self) -> Result<()> {
+        if writable_bytes(self.data).is_none() {
+            for bytes in self.staged.chunks_exact(size_of::<T>().max(1)) {
+                self.data.push(checked(bytes)?);
+            }
         }
-        Ok(self.data)
+        Ok(())
     }
+}
+
+/// Gives `data` new memory for `count` elements, and returns the bytes to stage them in if they need any.
+fn allocate<T: Element>(kind: CallKind, count: usize, data: &mut Vec<T>) -> Result<Vec<u8>> {
+    let refusal = |expected: &str| {
+        let name = type_name::<T>();
+        Error::invalid(format!("{kind}: {count} x {name} are to arrive: expected {expected}"))
+    };
+    if (count as u64).saturating_mul(size_of::<T>().max(1) as u64) > MAX_BYTES {
+        return Err(refusal(&format!("at most {MAX_BYTES} bytes")));
+    }
+    let too_large = || refusal("no more than this rank can allocate");
+    if writable_bytes(data).is_none() {
+        data.clear();
+        data.try_reserve_exact(count).map_err(|_| too_large())?;
+        return try_zeroed_vec(count * size_of::<T>()).map_err(|()| too_large());
+    }
+    // Zeroed pages come from the kernel untouched. `T::Bits` is `T`, as it is writable.
+    let mut zeros = try_zeroed_vec::<T::Bits>(count).map_err(|()| too_large())?;
+    let zeros: &mut dyn Any = &mut zeros;
+    *data = std::mem::take(zeros.downcast_mut().expect("a writable type is its own bits"));
+    Ok(Vec::new())
 }
 
 #[inline]

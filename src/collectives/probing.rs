@@ -3,28 +3,17 @@
 
 use allhands_algorithms::peers::backward;
 use allhands_algorithms::{Blocks, CallKind, Context, Gather, JOIN_WINDOW, both, gather, join};
-use futures::TryFutureExt;
 
 use super::Arrivals;
-use super::layout::in_bytes;
-use crate::parts::Offsets;
+use super::layout::accumulate;
 use crate::{Element, Parts, Result};
 
 /// Whether the lengths can be probed in a call whose parts move as a collective of this `kind`.
-#[inline]
+#[inline(always)]
 pub(super) fn can_probe<T>(ctx: Context<'_>, kind: CallKind) -> bool {
     // A rank takes no part until it knows all lengths, so all sends must be under way at once.
     let has_one_root = matches!(kind, CallKind::Gather | CallKind::Scatter);
     size_of::<T>() > 0 && (has_one_root || ctx.size() <= JOIN_WINDOW + 1) && ctx.goes_direct(kind)
-}
-
-/// The number of elements in the next message from `peer`.
-#[inline]
-pub(super) fn count_from<T>(
-    ctx: Context<'_>,
-    peer: usize,
-) -> impl Future<Output = Result<usize>> + Unpin + Send {
-    ctx.probe(peer).map_ok(|bytes| bytes / size_of::<T>())
 }
 
 /// Replaces `parts` by a part from every other rank, and `own`.
@@ -35,20 +24,22 @@ pub(super) async fn gather_parts<T: Element>(
     own: &[T],
     parts: &mut Parts<T>,
 ) -> Result<()> {
-    let (root, mut offsets) = (ctx.rank(), Offsets::from_elem(own.len(), ctx.size() + 1));
-    // Each rank's count goes where its part will end. All at once, so a late rank hides no failure.
-    let others = offsets[1..].iter_mut().enumerate().filter(|&(rank, _)| rank != root);
-    join(others.map(|(rank, slot)| count_from::<T>(ctx, rank).map_ok(move |count| *slot = count)))
+    let (root, mine, (data, offsets)) = (ctx.rank(), bytemuck::cast_slice(own), parts.reopen());
+    (0..ctx.size()).for_each(|_| offsets.push(mine.len()));
+    // Each rank's length goes where its part will end. All at once, so a late rank hides no failure.
+    let offsets = &mut offsets[..];
+    let others = offsets[1..].iter_mut().enumerate().filter(move |&(rank, _)| rank != root);
+    join(others.map(move |(rank, end)| {
+        ctx.probe_with(rank, move |bytes| *end = bytes - bytes % size_of::<T>())
+    }))
+    .await?;
+    accumulate(offsets);
+    let mut all = Arrivals::new(kind, offsets[ctx.size()].div_ceil(size_of::<T>()), data)?;
+    gather::direct(ctx, Gather { mine, all: all.bytes(), blocks: Blocks::Offsets(offsets), root })
         .await?;
-    offsets[0] = 0;
-    let end = offsets.iter_mut().fold(0, |start: usize, slot| {
-        *slot = start.saturating_add(*slot);
-        *slot
-    });
-    let mut all = Arrivals::new(kind, end, parts.take_spare())?;
-    let (blocks, mine) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(own));
-    gather::direct(ctx, Gather { mine, all: all.bytes(), blocks, root }).await?;
-    *parts = Parts::new(all.commit()?, offsets);
+    all.commit()?;
+    offsets.iter_mut().for_each(|offset| *offset /= size_of::<T>());
+    parts.complete();
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use allhands_algorithms::{Blocks, Call, CallKind, Context, ReduceScatter, Signature};
 
-use super::layout::{divide, in_bytes};
+use super::layout::{byte_offsets_of, check_counts};
 use super::reduction::reduction_signature;
 use super::{Output, check_all, check_length};
 use crate::op::Op;
@@ -71,9 +71,10 @@ impl Communicator {
         let kind = CallKind::ReduceScatterv;
         let call = self.begin(Signature::new(kind).of::<T>().list(counts).operator(op.name()));
         Collective::new(call.run(async move |ctx| {
-            let offsets = in_bytes::<T>(&divide(ctx, kind, ("all", all), counts)?);
+            check_counts(ctx, kind, ("all", all), counts)?;
             check_length(kind, "mine", mine.len(), counts[ctx.rank()], "this rank's count")?;
-            reduce_scatter(ctx, all, mine, Blocks::Offsets(&offsets), &op).await
+            reduce_scatter(ctx, all, mine, Blocks::Offsets(&byte_offsets_of::<T>(counts)), &op)
+                .await
         }))
     }
 }

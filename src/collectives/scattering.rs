@@ -2,8 +2,8 @@
 
 use allhands_algorithms::{Blocks, Call, CallKind, Context, Scatter, Signature};
 
-use super::layout::{divide, in_bytes, offsets_of};
-use super::probing::{can_probe, count_from};
+use super::layout::{byte_offsets_of, check_counts};
+use super::probing::can_probe;
 use super::{Arrivals, Output, check_all};
 use crate::{Collective, Communicator, Element, Result};
 
@@ -60,9 +60,10 @@ impl Communicator {
         root: usize,
     ) -> Collective<'a, Vec<T>> {
         let call = self.begin(Signature::new(CallKind::Scatterv).of::<T>().root(root));
-        Collective::new(
-            call.run(async move |ctx| scatterv(ctx, all, counts, root, Vec::new()).await),
-        )
+        Collective::new(call.run(async move |ctx| {
+            let mut mine = Vec::new();
+            scatterv(ctx, all, counts, &mut mine, root).await.map(|()| mine)
+        }))
     }
 
     /// As [`scatterv`](Self::scatterv), but into `mine`, whose memory is used again. In a loop
@@ -75,10 +76,7 @@ impl Communicator {
         root: usize,
     ) -> Collective<'a> {
         let call = self.begin(Signature::new(CallKind::Scatterv).of::<T>().root(root));
-        Collective::new(call.run(async move |ctx| {
-            *mine = scatterv(ctx, all, counts, root, std::mem::take(mine)).await?;
-            Ok(())
-        }))
+        Collective::new(call.run(async move |ctx| scatterv(ctx, all, counts, mine, root).await))
     }
 }
 
@@ -109,25 +107,25 @@ async fn scatterv<T: Element>(
     ctx: Context<'_>,
     all: &[T],
     counts: &[usize],
+    mine: &mut Vec<T>,
     root: usize,
-    spare: Vec<T>,
-) -> Result<Vec<T>> {
+) -> Result<()> {
     ctx.check_rank("root", root)?;
-    let (all, offsets) = if ctx.rank() == root {
-        (all, divide(ctx, CallKind::Scatterv, ("all", all), counts)?)
-    } else {
-        (&[][..], offsets_of([]))
-    };
-    let mut count = [0];
+    let is_root = ctx.rank() == root;
+    let (all, counts) = if is_root { (all, counts) } else { Default::default() };
+    if is_root {
+        check_counts(ctx, CallKind::Scatterv, ("all", all), counts)?;
+    }
+    let (mut count, offsets) = ([0], byte_offsets_of::<T>(counts));
     if !can_probe::<T>(ctx, CallKind::Scatter) {
         scatter(ctx, counts, &mut count, root).await?;
-    } else if ctx.rank() == root {
+    } else if is_root {
         count[0] = counts[root];
     } else {
-        count[0] = count_from::<T>(ctx, root).await?;
+        count[0] = ctx.probe(root).await? / size_of::<T>();
     }
-    let mut mine = Arrivals::new(CallKind::Scatterv, count[0], spare)?;
-    let (blocks, all) = (Blocks::Offsets(&in_bytes::<T>(&offsets)), bytemuck::cast_slice(all));
+    let mut mine = Arrivals::new(CallKind::Scatterv, count[0], mine)?;
+    let (blocks, all) = (Blocks::Offsets(&offsets), bytemuck::cast_slice(all));
     ctx.run(Call::Scatter(Scatter { all, mine: mine.bytes(), blocks, root })).await?;
     mine.commit()
 }

@@ -18,7 +18,7 @@ use tokio::task::AbortHandle;
 use self::departure::Departure;
 pub(crate) use self::host::Host;
 use crate::config::Settings;
-use crate::ladder::Pace;
+use crate::ladder::{Pace, SharedCore};
 use crate::request::Unattended;
 use crate::{Error, Result};
 
@@ -50,8 +50,10 @@ impl Engine {
             expiry: settings.key_expiry,
         };
         let shared = Arc::new(Shared::new(rank, size, patience));
-        if pace == Pace::Spin {
-            shared.lock().allow_spinning();
+        match pace {
+            Pace::Spin => shared.lock().allow_spinning(),
+            Pace::Crowded => shared.lock().take_turns(&SharedCore),
+            Pace::Park => {}
         }
         let (requests, thread) = (Arc::<Unattended>::default(), Arc::<Mutex<_>>::default());
         let task = task::Task::new(

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::Pace;
+use allhands_transports::Core;
+
+use super::{Pace, Poller, SLICE};
 
 thread_local! {
     /// How often in a row another thread has taken this core when it was offered.
@@ -26,5 +28,20 @@ pub(super) fn offer(pace: Pace) {
     // Linux is slow to part two threads that yield to each other, but wakes one on an idle core.
     if TAKERS.get() >= 16 && TAKERS.get().is_power_of_two() {
         std::thread::sleep(TAKEN);
+    }
+}
+
+/// The core of a rank that is [crowded](Pace::Crowded).
+pub(crate) struct SharedCore;
+
+impl Core for SharedCore {
+    fn may_wait(&self, since: &mut Option<Instant>) -> Option<u32> {
+        let now = Instant::now();
+        (Poller::current() != Poller::Glance && now - *since.get_or_insert(now) < SLICE / 2)
+            .then(|| rustix::thread::sched_getcpu() as u32)
+    }
+
+    fn give_up(&self) {
+        std::thread::yield_now();
     }
 }

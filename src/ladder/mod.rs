@@ -13,6 +13,7 @@ use allhands_transports::{Pause, Sweep};
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Span};
 
+pub(crate) use self::cpu::SharedCore;
 pub(crate) use self::thread::{Poller, yield_to_runtime};
 use crate::call::Begun;
 

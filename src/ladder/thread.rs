@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::task::Context;
+use std::task::{Context, Waker};
 use std::time::Instant;
 
 use super::SLICE;
@@ -45,6 +45,12 @@ impl Poller {
         }
         let _restore = Restore(POLLER.replace(self));
         poll()
+    }
+
+    /// As `run`, for a caller that will poll again unasked, and so needs no waking.
+    #[inline(always)]
+    pub(crate) fn poll_once<T>(self, poll: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        self.run(|| poll(&mut Context::from_waker(Waker::noop())))
     }
 }
 

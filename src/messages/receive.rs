@@ -46,10 +46,11 @@ impl Communicator {
                 let sender = errand.world.scope.group().position(envelope.from);
                 let sender =
                     sender.ok_or_else(|| Error::other("a message came from a non-member"))?;
-                let mut arrivals = Arrivals::new(CallKind::Recv, count, Vec::new())?;
+                let mut data = Vec::new();
+                let mut arrivals = Arrivals::new(CallKind::Recv, count, &mut data)?;
                 if errand.receive(&envelope, sender, arrivals.bytes()).await? {
                     errand.call.end(None);
-                    return Ok((sender, arrivals.commit()?));
+                    return arrivals.commit().map(|()| (sender, data));
                 }
             }
         }

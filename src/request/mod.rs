@@ -12,7 +12,7 @@ use std::fmt;
 use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use allhands_transports::net::Origin;
 use pin_project::pin_project;
@@ -73,7 +73,7 @@ impl<T: Send + 'static> Request<T> {
         bytes: usize,
         mut call: Collective<'static, T>,
     ) -> Self {
-        match Poller::Glance.run(|| attempt(&mut call, &mut Context::from_waker(Waker::noop()))) {
+        match Poller::Glance.poll_once(|cx| attempt(&mut call, cx)) {
             Poll::Ready(outcome) => Self(State::Finished(Some(outcome))),
             Poll::Pending if world.engine().is_inherited() => {
                 Self(State::Finished(Some(inherited())))

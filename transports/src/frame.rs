@@ -6,6 +6,8 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use crate::ending::violation;
+
 /// Names one order of calls, such as a communicator's, identically on all of its ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ContextId(pub [u64; 2]);
@@ -191,10 +193,4 @@ pub struct Frame<'a> {
     pub header: Header,
     /// Its bytes, with no promise of alignment.
     pub payload: &'a mut [u8],
-}
-
-/// The error that ends a link whose peer sent `what`.
-#[cold]
-pub(crate) fn violation(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("it sent {what}"))
 }

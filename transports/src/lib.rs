@@ -4,6 +4,7 @@
 
 mod buffer;
 pub mod bulk;
+mod ending;
 mod endpoint;
 mod fault;
 mod frame;
@@ -23,7 +24,7 @@ pub use endpoint::*;
 pub use fault::Fault;
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
 pub use group::Group;
-pub use link::{Fabric, Landing, Limits, Link, LinkKind, Sent};
+pub use link::{Fabric, Landing, Limits, Link, LinkKind, Miss, Sent, Turn};
 
 /// A rank's number in the whole job.
 pub type Rank = usize;

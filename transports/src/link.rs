@@ -84,6 +84,30 @@ pub enum Sent {
     Departed,
 }
 
+/// Why a link did not have the frame that was wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// No frame has arrived.
+    Nothing,
+    /// Another is first, or the link has failed.
+    Other,
+}
+
+/// Where a rank waits for its turn on a core. It is only a hint, and may be out of date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    /// The core's number on the host.
+    pub core: u32,
+    /// How many calls the rank has begun. This wraps.
+    pub calls: u32,
+}
+
+impl Turn {
+    pub(crate) fn is_behind(self, other: Self) -> bool {
+        self.calls.wrapping_sub(other.calls).cast_signed() < 0
+    }
+}
+
 /// An ordered, reliable stream of frames to and from one peer.
 ///
 /// No method blocks, and the link is consistent whenever one returns. A failure to send is not
@@ -146,14 +170,32 @@ pub trait Link: Send {
     fn peek(&mut self) -> io::Result<Option<Frame<'_>>>;
 
     /// Spins until a frame has arrived, for up to a few microseconds, if looking costs next to nothing.
-    fn await_briefly(&mut self) {}
+    /// Returns whether it saw one.
+    fn await_briefly(&mut self) -> bool {
+        false
+    }
+
+    /// Tells the peer of this rank's turn, and returns the last that it told of, if that costs next
+    /// to nothing.
+    fn trade_turns(&mut self, _own: Turn) -> Option<Turn> {
+        None
+    }
 
     /// Discards the frame that `peek` returned.
     fn advance(&mut self);
 
     /// Lends `visit` the oldest frame and discards it, if it has just this header and length. It waits
     /// briefly for one if it `may_spin`.
-    fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
+    ///
+    /// # Errors
+    /// There is no such frame.
+    fn take(
+        &mut self,
+        header: &Header,
+        length: usize,
+        may_spin: bool,
+        visit: Visit<'_>,
+    ) -> Result<(), Miss> {
         take_peeked(self, header, length, may_spin, visit)
     }
 
@@ -215,17 +257,30 @@ pub(crate) fn take_peeked(
     length: usize,
     may_spin: bool,
     visit: Visit<'_>,
-) -> bool {
+) -> Result<(), Miss> {
+    let payload = find(link, header, may_spin)?;
+    if payload.len() != length {
+        return Err(Miss::Other);
+    }
+    visit(0, payload);
+    link.advance();
+    Ok(())
+}
+
+/// The payload of the oldest frame, if that has this `header`.
+#[inline(always)]
+pub(crate) fn find<'a>(
+    link: &'a mut (impl Link + ?Sized),
+    header: &Header,
+    may_spin: bool,
+) -> Result<&'a mut [u8], Miss> {
     if may_spin {
         link.await_briefly();
     }
     match link.peek() {
-        Ok(Some(frame)) if (&frame.header, frame.payload.len()) == (header, length) => {
-            visit(0, frame.payload);
-            link.advance();
-            true
-        }
-        _ => false,
+        Ok(Some(frame)) if frame.header == *header => Ok(frame.payload),
+        Ok(None) => Err(Miss::Nothing),
+        _ => Err(Miss::Other),
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use memmap2::{Advice, MmapRaw};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 
-use crate::frame::violation;
+use crate::ending::violation;
 
 /// A zeroed file of exactly `length` bytes, which can never shrink.
 pub(crate) fn create(name: &str, length: usize) -> io::Result<OwnedFd> {

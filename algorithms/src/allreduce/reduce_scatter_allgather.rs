@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use allhands_transports::Limits;
+
 use super::{fold_in, fold_out};
 use crate::peers::{Fold, Role, distances};
 use crate::{Allreduce, Context, Result, both, disjoint};
@@ -51,7 +53,10 @@ fn halves(
     distance: usize,
 ) -> (Range<usize>, Range<usize>) {
     distances(2 * distance).fold((0..0, whole), |(_, share), distance| {
-        let middle = share.start + share.len() / width / 2 * width;
+        // A cut between cache lines leaves both halves in step with a link's memory.
+        let unit =
+            if share.len() >= 2 * Limits::GRAIN * width { Limits::GRAIN * width } else { width };
+        let middle = share.start + share.len() / unit / 2 * unit;
         let (low, high) = (share.start..middle, middle..share.end);
         if corner & distance == 0 { (high, low) } else { (low, high) }
     })

@@ -162,6 +162,6 @@ impl Context<'_> {
                 Operand::Higher => reducer.combine_both(own, piece),
             }
         });
-        both(self.ask(to, lent), answer).await
+        self.ask_beside(to, lent, answer).await
     }
 }

@@ -89,6 +89,16 @@ impl Transfer<'_, Sending> {
         }
         self.poll(waker, begin, |operation, end, branch| operation.poll_send(end, data, branch))
     }
+
+    #[inline(always)]
+    fn poll_ask(
+        &mut self,
+        waker: &Waker,
+        data: &mut [u8],
+        begin: impl FnOnce(Rank, u16) -> Sending,
+    ) -> Poll<Result<()>> {
+        self.poll(waker, begin, |operation, end, branch| operation.poll_ask(end, data, branch))
+    }
 }
 
 impl Transfer<'_, Receiving> {
@@ -102,6 +112,12 @@ impl Transfer<'_, Receiving> {
     fn poll_receive(&mut self, waker: &Waker, length: usize, sink: Sink<'_>) -> Poll<Result<()>> {
         if !sink.answers && sink.up_to >= length && self.receive_at_once(length, sink.visit) {
             return Poll::Ready(Ok(()));
+        }
+        if let Some((peer, step)) = self.fresh_route().filter(|_| sink.answers && length > 0) {
+            match self.ctx.state.operation.answer_at_once(peer, step, length, sink.visit) {
+                Ok(()) => return Poll::Ready(Ok(())),
+                Err(begun) => self.end = begun,
+            }
         }
         let begin = move |peer, step| Receiving::new(peer, step, length);
         self.poll(waker, begin, move |operation, end, branch| {
@@ -174,8 +190,18 @@ impl Context<'_> {
     }
 
     /// The length in bytes of the next message from `peer`, which is left for a receive.
-    #[inline]
+    #[inline(always)]
     pub fn probe(self, peer: usize) -> impl Future<Output = Result<usize>> {
+        self.probe_with(peer, |length| length)
+    }
+
+    /// As [`probe`](Self::probe), but the length goes to `note`. That suits a [`join`](crate::join).
+    #[inline(always)]
+    pub fn probe_with<T>(
+        self,
+        peer: usize,
+        mut note: impl FnMut(usize) -> T,
+    ) -> impl Future<Output = Result<T>> {
         let mut probe = Transfer::new(self, peer);
         inline(
             #[inline(always)]
@@ -183,12 +209,12 @@ impl Context<'_> {
                 if let Some((peer, step)) = probe.fresh_route()
                     && let Some(length) = self.state.operation.probe_at_once(peer, step)
                 {
-                    return Poll::Ready(Ok(length));
+                    return Poll::Ready(Ok(note(length)));
                 }
                 let begin = |peer, step| Receiving::new(peer, step, 0);
                 probe
                     .poll(waker, begin, |operation, end, branch| operation.poll_probe(end, branch))
-                    .map_ok(|()| probe.end.as_ref().map_or(0, |end| end.length()))
+                    .map_ok(|()| note(probe.end.as_ref().map_or(0, |end| end.length())))
             },
         )
     }
@@ -262,12 +288,38 @@ impl Context<'_> {
         let mut sending = Transfer::new(self, peer);
         inline(
             #[inline(always)]
-            move |waker| {
-                sending.poll(waker, Sending::new, |operation, end, branch| {
-                    operation.poll_ask(end, data, branch)
-                })
-            },
+            move |waker| sending.poll_ask(waker, data, Sending::new),
         )
+    }
+
+    /// Runs an [`ask`](Self::ask) and the `answer` to another rank's.
+    #[inline(always)]
+    pub(super) fn ask_beside(
+        self,
+        peer: usize,
+        data: &mut [u8],
+        answer: impl Future<Output = Result<()>>,
+    ) -> impl Future<Output = Result<()>> {
+        // The question leaves now, and its answer is looked for once this rank has given its own.
+        let mut sending = Transfer::new(self, peer);
+        let (operation, length) = (self.state.operation, data.len());
+        let route = sending.fresh_route().filter(|_| length > 0);
+        let mut asked = route.filter(|&(peer, step)| {
+            operation.send_at_once(peer, step, data).map_err(|begun| sending.end = begun).is_ok()
+        });
+        let hear = inline(
+            #[inline(always)]
+            move |waker| {
+                let Some((peer, step)) = asked.take() else {
+                    return sending.poll_ask(waker, data, Sending::new);
+                };
+                if operation.hear_at_once(peer, step, data) {
+                    return Poll::Ready(Ok(()));
+                }
+                sending.poll_ask(waker, data, |peer, step| Sending::asked(peer, step, length))
+            },
+        );
+        both(answer, hear)
     }
 
     /// Serves an [`ask`](Self::ask) of `length` bytes: as [`recv_with`](Self::recv_with), but each

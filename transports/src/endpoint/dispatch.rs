@@ -10,7 +10,7 @@ use super::kept::Kept;
 use super::order::{Closure, Standing};
 use super::peer::FRAME_OVERHEAD;
 use super::{Endpoint, MAX_SET_ASIDE};
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{CallId, Fault, Header, Kind, Landing, Limits, Rank, Tag};
 
 /// One drain copies about this much at most, so that the lock is held briefly.

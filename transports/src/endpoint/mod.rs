@@ -21,7 +21,10 @@ mod scope;
 mod serve;
 mod shared;
 mod stall;
+#[cfg(test)]
+mod tests;
 mod transfer;
+mod turns;
 mod waiting;
 
 use std::io;
@@ -41,6 +44,7 @@ pub use self::serve::Attention;
 pub use self::shared::{Guard, Shared};
 pub use self::stall::{Review, Stalled};
 pub use self::transfer::{Progress, Receiving, Sending, Sink, Visit};
+pub use self::turns::Core;
 use self::waiting::Waiting;
 pub use self::waiting::{Branch, Pause, Sweep};
 use crate::{Fault, Link, Rank};

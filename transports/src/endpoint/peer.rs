@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::call::CallKey;
 use super::parcel::{Loan, Parcel, Payload};
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{CallId, Fault, Header, Kind, Landing, Limits, Link, LinkKind, Region, Sent, Tag};
 
 /// What holding one frame costs its receiver beyond the payload.

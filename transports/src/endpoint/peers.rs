@@ -83,6 +83,16 @@ impl Peers {
         self.all.iter_mut().flatten().map(|peer| &mut **peer)
     }
 
+    /// Visits each open link.
+    #[inline]
+    pub(super) fn for_each_link(&mut self, mut visit: impl FnMut(Rank, &mut dyn Link)) {
+        for &rank in &self.linked {
+            if let Some(link) = self.all[rank].as_mut().and_then(|peer| peer.link.as_deref_mut()) {
+                visit(rank, link);
+            }
+        }
+    }
+
     pub(super) fn loss(&self, rank: Rank) -> Option<&Fault> {
         self.all.get(rank)?.as_ref().map_or(self.left.as_ref(), |peer| peer.loss.as_ref())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::Endpoint;
 use super::call::{Call, CallKey, Role};
 use super::dispatch::Drainer;
+use super::turns::Turns;
 use crate::Fault;
 
 /// With more calls awake than this, the time that one would spend spinning is better spent on the rest.
@@ -61,6 +62,7 @@ pub enum Pause {
 #[derive(Default)]
 pub(super) struct Waiting {
     pub(super) may_spin: bool,
+    pub(super) turns: Option<Turns>,
     pub(super) watcher: Option<CallKey>,
     /// The watcher has not been polled since the engine's last review.
     pub(super) watcher_is_stale: bool,

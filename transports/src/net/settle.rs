@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::directory::Directory;
 use super::{Private, descriptors, handover};
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::shm::{ShmLink, create_segment};
 use crate::tcp::{HostWatch, TcpLink};
 use crate::{Link, LinkKind, Rank};

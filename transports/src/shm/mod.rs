@@ -34,10 +34,10 @@ use self::ring::{ANNEX_LIMIT, Consumer, Entry, INLINE_BYTES, Producer, Stray};
 pub use self::segment::{LANE_BYTES, create_segment};
 use self::segment::{Lane, Segment};
 use self::socket::Socket;
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::link::{send_and_flush, take_peeked};
 use crate::net::Private;
-use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Region, Sent, Visit, bulk};
+use crate::{Frame, Header, Kind, Limits, Link, LinkKind, Miss, Region, Sent, Turn, Visit, bulk};
 
 /// How often a brief wait looks for a frame.
 const LOOKS: u32 = 64;
@@ -126,16 +126,20 @@ impl ShmLink {
 
     /// [`Link::take`], for a payload that is too short for a slot.
     #[inline(always)]
-    fn take_short(&mut self, header: &Header, length: usize, looks: u32, visit: Visit<'_>) -> bool {
+    fn take_short(
+        &mut self,
+        header: &Header,
+        length: usize,
+        looks: u32,
+        visit: Visit<'_>,
+    ) -> Result<(), Miss> {
         let place = self.consumer.place_of(length);
         let expected = Entry::new(header, length, place);
-        if !self.consumer.finds(self.segment.ring(self.incoming), &expected, looks) {
-            return false;
-        }
+        self.consumer.find(self.segment.ring(self.incoming), &expected, looks)?;
         visit(0, self.segment.place(self.incoming, place, length));
         self.head = None;
         self.release(place, length);
-        true
+        Ok(())
     }
 
     #[inline(always)]
@@ -258,7 +262,13 @@ impl Link for ShmLink {
     }
 
     #[allow(clippy::match_overlapping_arm, reason = "the first arm that fits is meant")]
-    fn take(&mut self, header: &Header, length: usize, may_spin: bool, visit: Visit<'_>) -> bool {
+    fn take(
+        &mut self,
+        header: &Header,
+        length: usize,
+        may_spin: bool,
+        visit: Visit<'_>,
+    ) -> Result<(), Miss> {
         let looks = if may_spin { LOOKS } else { 0 };
         // Each arm is compiled for its own kind of place.
         match length {
@@ -268,14 +278,26 @@ impl Link for ShmLink {
         }
     }
 
-    fn await_briefly(&mut self) {
+    fn await_briefly(&mut self) -> bool {
         let ring = self.segment.ring(self.incoming);
         for _ in 0..LOOKS {
             if self.consumer.is_ready(ring) {
-                break;
+                return true;
             }
             std::hint::spin_loop();
         }
+        false
+    }
+
+    fn trade_turns(&mut self, own: Turn) -> Option<Turn> {
+        let (theirs, told) =
+            (self.segment.ring(self.incoming).turn.read(), &self.segment.ring(self.outgoing).turn);
+        // A peer on another core needs no count, so that line stays in both caches.
+        let is_here = |turn: Option<Turn>| turn.is_some_and(|turn| turn.core == own.core);
+        if is_here(theirs) || !is_here(told.read()) {
+            told.write(own);
+        }
+        theirs
     }
 
     fn advance(&mut self) {

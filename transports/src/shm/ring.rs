@@ -16,7 +16,7 @@ use std::mem::offset_of;
 use super::atomics::{ARE_MODELLED, AtomicU64, Ordering, fence};
 use super::place::{Place, Slot, Slotting};
 use super::stock::{Slots, Stock};
-use crate::Header;
+use crate::{Header, Miss, Turn};
 
 pub(super) const CELLS: u32 = if ARE_MODELLED { 2 } else { 128 };
 const ANNEX_LAP: u32 = if ARE_MODELLED { 8 << 10 } else { 32 << 10 };
@@ -52,6 +52,8 @@ pub(super) struct Ring {
     /// Set while the producer sleeps until room comes.
     pub(super) wants_room: Sleeper,
     cells: [Cell; CELLS as usize],
+    /// Where the producer last waited for its turn.
+    pub(super) turn: TurnNote,
 }
 
 impl Ring {
@@ -65,9 +67,9 @@ impl Ring {
 #[cfg(test)]
 impl Default for Ring {
     fn default() -> Self {
-        let (consumed, given, wants_frame, wants_room) = Default::default();
+        let (consumed, given, wants_frame, wants_room, turn) = Default::default();
         let cells = std::array::from_fn(|_| Cell::default());
-        Self { consumed, given, wants_frame, wants_room, cells }
+        Self { consumed, given, wants_frame, wants_room, cells, turn }
     }
 }
 
@@ -89,6 +91,22 @@ impl Sleeper {
     pub(super) fn claim(&self) -> bool {
         fence(Ordering::SeqCst);
         self.0.0.load(Ordering::Relaxed) != 0 && self.0.0.swap(0, Ordering::Relaxed) != 0
+    }
+}
+
+/// A [`Turn`], or zero.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct TurnNote(Lone);
+
+impl TurnNote {
+    pub(super) fn write(&self, Turn { core, calls }: Turn) {
+        self.0.0.store(u64::from(core.wrapping_add(1)) << 32 | u64::from(calls), Ordering::Relaxed);
+    }
+
+    pub(super) fn read(&self) -> Option<Turn> {
+        let word = self.0.0.load(Ordering::Relaxed);
+        Some(Turn { core: ((word >> 32) as u32).checked_sub(1)?, calls: word as u32 })
     }
 }
 
@@ -297,20 +315,22 @@ impl Consumer {
         }
     }
 
-    /// Whether the oldest cell holds just `entry`. It spins through up to this many `looks` for one.
+    /// Checks that the oldest cell holds just `entry`. It spins through up to this many `looks` for one.
     #[inline(always)]
-    pub(super) fn finds(&self, ring: &Ring, entry: &Entry, looks: u32) -> bool {
+    pub(super) fn find(&self, ring: &Ring, entry: &Entry, looks: u32) -> Result<(), Miss> {
         let (cell, words) = (self.at.cell(ring), self.at.marked(entry));
         let mut looks = 0..looks;
         loop {
             let last = cell.header[5].load(Ordering::Acquire);
             if last == words[5] {
                 let difference = |at: usize| cell.header[at].load(Ordering::Relaxed) ^ words[at];
-                return (0..5).map(difference).fold(0, |all, bits| all | bits) == 0;
+                let is_same = (0..5).map(difference).fold(0, |all, bits| all | bits) == 0;
+                return if is_same { Ok(()) } else { Err(Miss::Other) };
             }
-            if last >> 56 == self.at.stamp() || looks.next().is_none() {
-                return false;
+            if last >> 56 == self.at.stamp() {
+                return Err(Miss::Other);
             }
+            looks.next().ok_or(Miss::Nothing)?;
             std::hint::spin_loop();
         }
     }

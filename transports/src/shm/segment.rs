@@ -7,7 +7,7 @@ use memmap2::MmapRaw;
 
 use super::place::{Place, Slot, Slotting};
 use super::ring::{ANNEX_BYTES, Ring};
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{Limits, memory};
 
 const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(4096);

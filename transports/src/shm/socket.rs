@@ -18,9 +18,9 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
-use crate::frame::violation;
+use crate::ending::{report, violation};
 use crate::net::Private;
-use crate::{Region, memory, tcp};
+use crate::{Region, memory};
 
 /// The most regions that one rank maps of another. Any more move by copying.
 const MAX_REGIONS: usize = 1024;
@@ -50,7 +50,7 @@ impl Socket {
     /// Why nothing more will come, if that is so.
     #[inline]
     pub(super) fn end(&self) -> Option<io::Error> {
-        self.end.as_ref().map(tcp::report)
+        self.end.as_ref().map(report)
     }
 
     #[cold]

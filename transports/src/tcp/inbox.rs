@@ -11,7 +11,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{Frame, Header, Limits};
 
 const GLIMPSE: usize = 1024;

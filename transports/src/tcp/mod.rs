@@ -16,6 +16,7 @@ use std::time::Duration;
 use self::inbox::Inbox;
 use self::outbox::Outbox;
 pub(crate) use self::watch::{HostWatch, MIN_LOST_AFTER};
+use crate::ending::{closed, is_transient, report};
 use crate::net::Private;
 use crate::{Frame, Header, Limits, Link, LinkKind};
 
@@ -197,22 +198,4 @@ fn count_read(read: io::Result<usize>, failure: &mut Option<io::Error>) -> usize
         Err(error) => _ = failure.get_or_insert(error),
     }
     0
-}
-
-pub(crate) fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-}
-
-pub(crate) fn closed() -> io::Error {
-    io::Error::new(io::ErrorKind::UnexpectedEof, "it closed its connection")
-}
-
-/// A copy of `failure` for the caller. A peer that closes with unread input shows as a reset.
-#[cold]
-pub(crate) fn report(failure: &io::Error) -> io::Error {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
-    match failure.kind() {
-        BrokenPipe | ConnectionReset | NotConnected => closed(),
-        kind => io::Error::new(kind, failure.to_string()),
-    }
 }

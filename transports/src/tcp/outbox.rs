@@ -5,8 +5,8 @@ use std::net::TcpStream;
 
 use socket2::SockRef;
 
-use super::is_transient;
 use crate::Header;
+use crate::ending::is_transient;
 
 /// Frames are held back while they add up to no more than this: the copy is cheaper than a write.
 const BATCH: usize = 8 << 10;

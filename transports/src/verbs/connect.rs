@@ -18,7 +18,7 @@ use super::raw::{Completion, QueuePair, Route, Target, Write};
 use super::ring::Ring;
 use super::{Adapter, Gid, pool};
 use crate::Link;
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::net::Private;
 use crate::tcp::HostWatch;
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{CallId, Header, Kind, Landing, Tag};
 
 /// Where in the header's last word the form goes.

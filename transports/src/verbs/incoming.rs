@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::envelope::{Envelope, Form};
 use super::pool::{Half, Share};
 use super::ring::{Ring, extent};
-use crate::frame::violation;
+use crate::ending::violation;
 
 pub(super) struct Incoming {
     ring: Ring,

@@ -14,9 +14,9 @@ use super::pool::{Half, Share};
 use super::raw::{Completion, Depths, QueuePair, Span, Target};
 use super::regions::Regions;
 use super::ring::{MAX_FRAMES, News, REPORTS_PER_TURN, Ring};
-use crate::frame::violation;
+use crate::ending::{closed, is_transient, report, violation};
 use crate::net::Private;
-use crate::tcp::{self, HostWatch};
+use crate::tcp::HostWatch;
 use crate::{Frame, Header, Kind, Landing, Limits, Link, LinkKind, Region};
 
 /// Receives are posted again in chains of this many.
@@ -235,9 +235,9 @@ impl VerbsLink {
 
     fn check_socket(&mut self) -> io::Result<()> {
         match (&*self.socket).read(&mut [0]) {
-            Ok(0) => Err(tcp::closed()),
+            Ok(0) => Err(closed()),
             Ok(_) => Err(violation("data beside its RDMA connection")),
-            Err(error) if tcp::is_transient(&error) => self.watch.check(self.socket.as_fd()),
+            Err(error) if is_transient(&error) => self.watch.check(self.socket.as_fd()),
             Err(error) => Err(error),
         }
     }
@@ -307,7 +307,7 @@ impl Link for VerbsLink {
         let oldest = self.oldest()?;
         self.settle_credit();
         let Some((Envelope { header, .. }, place)) = oldest else {
-            return self.failure.as_ref().map_or(Ok(None), |failure| Err(tcp::report(failure)));
+            return self.failure.as_ref().map_or(Ok(None), |failure| Err(report(failure)));
         };
         Ok(Some(Frame { header, payload: self.wire.share.bytes(Half::Incoming, place) }))
     }
@@ -330,13 +330,14 @@ impl Link for VerbsLink {
         is_sent
     }
 
-    fn await_briefly(&mut self) {
+    fn await_briefly(&mut self) -> bool {
         for _ in 0..BRIEF_POLLS {
             if self.incoming.has_frame() || self.failure.is_some() {
-                return;
+                return true;
             }
             self.poll();
         }
+        false
     }
 
     fn advance(&mut self) {

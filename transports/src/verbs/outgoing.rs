@@ -10,7 +10,7 @@ use super::pool::{Half, Share};
 use super::raw::{QueuePair, Span, Target, Write};
 use super::ring::{MAX_FRAMES, News, REPORTS_PER_TURN, Ring, extent};
 use crate::Region;
-use crate::frame::violation;
+use crate::ending::violation;
 
 /// The depth of the send queue.
 pub(super) const MAX_WRITES: usize = MAX_FRAMES;

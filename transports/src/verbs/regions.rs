@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::raw::{Domain, Registration, Target};
-use crate::frame::violation;
+use crate::ending::violation;
 use crate::{Landing, Limits, Region};
 
 /// The most regions that one end shares at a time, so that one frame can retire them all. The data of

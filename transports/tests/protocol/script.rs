@@ -151,8 +151,11 @@ impl Call {
     fn poll(&mut self, operation: Operation<'_>) -> Poll<Result<(), Box<Fault>>> {
         let is_fresh = std::mem::take(&mut self.is_fresh);
         let Self { work, data, sending, receiving, lent, .. } = self;
-        if is_fresh && *work == Work::Send {
+        if is_fresh && (*work == Work::Send || *work == Work::Ask && !data.is_empty()) {
             match operation.send_at_once(PEER, 0, data) {
+                Ok(()) if *work == Work::Ask && !operation.hear_at_once(PEER, 0, data) => {
+                    *sending = Sending::asked(PEER, 0, data.len());
+                }
                 Ok(()) => return Poll::Ready(Ok(())),
                 Err(begun) => begun.into_iter().for_each(|begun| *sending = *begun),
             }
@@ -175,12 +178,19 @@ impl Call {
                     data[at..*lent].copy_from_slice(piece);
                 };
                 let answers = *work == Work::Answer;
-                let outcome =
-                    if is_fresh && !answers && operation.receive_at_once(PEER, 0, up_to, visit) {
-                        Poll::Ready(Ok(()))
-                    } else {
-                        operation.poll_receive(receiving, Sink { visit, up_to, answers }, None)
-                    };
+                let at_once = match (is_fresh, answers) {
+                    (true, false) => operation.receive_at_once(PEER, 0, up_to, visit),
+                    (true, true) if up_to > 0 => operation
+                        .answer_at_once(PEER, 0, up_to, visit)
+                        .map_err(|begun| begun.map(|begun| *receiving = *begun))
+                        .is_ok(),
+                    _ => false,
+                };
+                let outcome = if at_once {
+                    Poll::Ready(Ok(()))
+                } else {
+                    operation.poll_receive(receiving, Sink { visit, up_to, answers }, None)
+                };
                 outcome.map_ok(|()| assert_eq!(*lent, up_to))
             }
         }

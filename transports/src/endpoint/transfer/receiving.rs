@@ -1,10 +1,11 @@
 //! The receiving end of a transfer, which grants the sender room and lends out what arrives.
 
 use super::{Progress, Refusal, Step, Verdict};
+use crate::ending::violation;
 use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::read_count;
-use crate::frame::violation;
+use crate::endpoint::peer::Receipt;
 use crate::{Kind, Landing, Limits, Rank, bulk};
 
 /// What a rank grants over all of its receives, which bounds what it may have to set aside.
@@ -31,6 +32,19 @@ impl Receiving {
             announced: false,
             home: None,
         }
+    }
+
+    /// A message that came whole, and whose answer has yet to depart.
+    #[cold]
+    pub(in crate::endpoint) fn answered(
+        peer: Rank,
+        step: u16,
+        length: usize,
+        receipt: Receipt,
+    ) -> Self {
+        let mut receiving = Self { announced: true, ..Self::new(peer, step, length) };
+        receiving.progress.note_sent_whole(length, receipt);
+        receiving
     }
 
     /// How many bytes the message has.

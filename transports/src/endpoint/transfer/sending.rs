@@ -1,10 +1,11 @@
 //! The sending end of a transfer, which goes as far as credit and grants allow.
 
 use super::{Progress, Step, Verdict};
+use crate::ending::violation;
 use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::{Drainer, read_count, read_grant};
-use crate::frame::violation;
+use crate::endpoint::peer::Receipt;
 use crate::{Kind, Landing, Limits, Rank, bulk};
 
 /// The sending end of one message.
@@ -36,6 +37,13 @@ impl Sending {
     pub fn swap(peer: Rank, step: u16) -> Self {
         let mut sending = Self::new(peer, step);
         sending.progress.is_swap = true;
+        sending
+    }
+
+    /// A question of `length` bytes that was sent at once, and now awaits its answer.
+    pub fn asked(peer: Rank, step: u16, length: usize) -> Self {
+        let mut sending = Self::new(peer, step);
+        sending.progress.note_sent_whole(length, Receipt::default());
         sending
     }
 
