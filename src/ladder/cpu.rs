@@ -1,6 +1,7 @@
 //! Sharing a core with other threads, which may be the very ranks that a call waits for.
 
 use std::cell::Cell;
+use std::ffi::c_long;
 use std::time::{Duration, Instant};
 
 use allhands_transports::Core;
@@ -10,6 +11,8 @@ use super::{Pace, Poller, SLICE};
 thread_local! {
     /// How often in a row another thread has taken this core when it was offered.
     static TAKERS: Cell<u32> = const { Cell::new(0) };
+    /// What [`displacements`] was after the last offer.
+    static DISPLACEMENTS: Cell<c_long> = const { Cell::new(0) };
 }
 
 /// Whether the last offer was taken.
@@ -19,15 +22,30 @@ pub(super) fn is_contended() -> bool {
 
 /// Lets another thread run. Whatever start-up concluded, the peer may be waiting for this very core.
 pub(super) fn offer(pace: Pace) {
-    /// A yield that finds no taker is back well within this.
-    const TAKEN: Duration = Duration::from_micros(1);
-    let offered = (pace == Pace::Spin).then(Instant::now);
     std::thread::yield_now();
-    let is_taken = offered.is_some_and(|offered| offered.elapsed() > TAKEN);
-    TAKERS.set(if is_taken { TAKERS.get().wrapping_add(1) } else { 0 });
+    if pace != Pace::Spin {
+        return;
+    }
+    let count = displacements();
+    TAKERS.set(if DISPLACEMENTS.replace(count) == count {
+        0
+    } else {
+        TAKERS.get().wrapping_add(1)
+    });
     // Linux is slow to part two threads that yield to each other, but wakes one on an idle core.
     if TAKERS.get() >= 16 && TAKERS.get().is_power_of_two() {
-        std::thread::sleep(TAKEN);
+        std::thread::sleep(Duration::from_micros(1));
+    }
+}
+
+/// How often this thread has left its core while it could still run. Timing the yield would not
+/// tell: one machine takes as long to find no taker as another does to switch there and back.
+fn displacements() -> c_long {
+    // SAFETY: zeros are a valid `rusage`, and the call writes nothing else.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage.ru_nivcsw
     }
 }
 

@@ -84,6 +84,10 @@ impl Unattended {
         }
         let (mut jobs, is_watched) = (std::mem::take(&mut list.jobs), list.is_watched);
         drop(list);
+        if was_woken && !jobs.is_empty() {
+            // The wake-up may have taken the core from the caller, which has yet to get its request.
+            std::thread::yield_now();
+        }
         jobs.retain(|job| {
             let visit = job.upgrade().map_or(Visit::Settled, |job| job.visit(!is_round));
             if visit == Visit::Neglected {
