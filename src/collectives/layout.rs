@@ -42,7 +42,7 @@ pub(super) fn byte_offsets_of<T>(counts: &[usize]) -> Offsets {
 #[inline]
 pub(super) fn in_bytes<T>(offsets: &[usize]) -> Offsets {
     let mut bytes = Offsets::from_slice(offsets);
-    bytes.iter_mut().for_each(|offset| *offset *= size_of::<T>());
+    bytes.iter_mut().for_each(|offset| *offset = offset.saturating_mul(size_of::<T>()));
     bytes
 }
 

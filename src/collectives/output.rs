@@ -48,6 +48,7 @@ impl<'a, T: Element> Output<'a, T> {
 /// A vector, of a length that peers have announced, as bytes. It is staged as an [`Output`] is.
 pub(crate) struct Arrivals<'a, T> {
     data: &'a mut Vec<T>,
+    count: usize,
     staged: Vec<u8>,
 }
 
@@ -57,7 +58,7 @@ impl<'a, T: Element> Arrivals<'a, T> {
     pub(crate) fn new(kind: CallKind, count: usize, data: &'a mut Vec<T>) -> Result<Self> {
         let has_room =
             writable_bytes(data).is_some() && count <= data.capacity() && size_of::<T>() > 0;
-        let mut arrivals = Self { data, staged: Vec::new() };
+        let mut arrivals = Self { data, count, staged: Vec::new() };
         match arrivals.data.first() {
             Some(&filler) if has_room => arrivals.data.resize(count, filler),
             _ => arrivals.staged = allocate(kind, count, arrivals.data)?,
@@ -74,8 +75,8 @@ impl<'a, T: Element> Arrivals<'a, T> {
     #[inline(always)]
     pub(crate) fn commit(self) -> Result<()> {
         if writable_bytes(self.data).is_none() {
-            for bytes in self.staged.chunks_exact(size_of::<T>().max(1)) {
-                self.data.push(checked(bytes)?);
+            for at in 0..self.count {
+                self.data.push(checked(&self.staged[at * size_of::<T>()..][..size_of::<T>()])?);
             }
         }
         Ok(())

@@ -113,3 +113,27 @@ fn all_three_on_processes() {
     });
     program.passes_with(crate::process_counts());
 }
+
+#[tokio::test]
+async fn elements_of_no_bytes_keep_their_counts() {
+    /// Not `Pod`, so it is staged.
+    #[derive(Clone, Copy, Debug, PartialEq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+    #[repr(C)]
+    struct Mark;
+
+    let job = allhands::testing::run(3, |world| async move {
+        let count = world.rank();
+        let marks = world.allgatherv(&vec![Mark; count]).await.unwrap();
+        assert!(marks.iter().eq([&[][..], &[Mark], &[Mark; 2]]));
+        let mut units = allhands::Parts::default();
+        for scale in [3, 1, 5] {
+            world.allgatherv_into(&vec![(); scale * count], &mut units).await.unwrap();
+            assert!(units.counts().eq([0, scale, 2 * scale]));
+        }
+        assert_eq!(
+            world.scatterv(marks.as_slice(), &[0, 1, 2], 0).await.unwrap(),
+            vec![Mark; count]
+        );
+    });
+    tokio::time::timeout(DEADLINE, job).await.unwrap();
+}

@@ -11,8 +11,8 @@ pub async fn hypercube(ctx: Context<'_>, _: Barrier) -> Result<()> {
     let heard = &ctx.counter();
     let hear = move |peer| ctx.recv::<u8>(peer, &mut []).counted(heard);
     let tell = move |peer, threshold| ctx.send::<u8>(peer, &[]).after(heard, threshold);
-    let listen = tree.children().chain(tree.parent()).map(hear);
+    let (arrivals, answer) = (tree.children().map(hear), tree.parent().map(hear));
     let report = tree.parent().map(move |parent| tell(parent, children));
     let release = tree.children_deepest_first().map(move |child| tell(child, children + parents));
-    both(join(listen), both(join(report), join(release))).await
+    both(both(join(arrivals), join(report)), both(join(answer), join(release))).await
 }

@@ -10,6 +10,7 @@ use allhands_transports::{
     Branch, Fault, Operation, Progress, Rank, Receiving, Sending, Sink, Visit, bulk,
 };
 use bytemuck::{NoUninit, Pod};
+use futures::future::Either;
 
 use super::{Context, both};
 use crate::Result;
@@ -292,7 +293,7 @@ impl Context<'_> {
         )
     }
 
-    /// Runs an [`ask`](Self::ask) and the `answer` to another rank's.
+    /// Runs an [`ask`](Self::ask) and the `answer` to another rank's. The question may leave now.
     #[inline(always)]
     pub(super) fn ask_beside(
         self,
@@ -300,14 +301,14 @@ impl Context<'_> {
         data: &mut [u8],
         answer: impl Future<Output = Result<()>>,
     ) -> impl Future<Output = Result<()>> {
-        // The question leaves now, and its answer is looked for once this rank has given its own.
         let mut sending = Transfer::new(self, peer);
         let (operation, length) = (self.state.operation, data.len());
         let route = sending.fresh_route().filter(|_| length > 0);
         let mut asked = route.filter(|&(peer, step)| {
             operation.send_at_once(peer, step, data).map_err(|begun| sending.end = begun).is_ok()
         });
-        let hear = inline(
+        let has_left = asked.is_some();
+        let ask = inline(
             #[inline(always)]
             move |waker| {
                 let Some((peer, step)) = asked.take() else {
@@ -319,7 +320,8 @@ impl Context<'_> {
                 sending.poll_ask(waker, data, |peer, step| Sending::asked(peer, step, length))
             },
         );
-        both(answer, hear)
+        // Each rank asks before it answers, and answers before it waits to hear.
+        if has_left { Either::Left(both(answer, ask)) } else { Either::Right(both(ask, answer)) }
     }
 
     /// Serves an [`ask`](Self::ask) of `length` bytes: as [`recv_with`](Self::recv_with), but each

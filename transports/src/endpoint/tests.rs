@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::turns::RESPITE;
 use super::{Core, Patience, Scope, Sending, Shared, Sink};
 use crate::net::Private;
 use crate::shm::{ShmLink, create_segment};
@@ -62,7 +63,8 @@ impl Scripted {
 }
 
 impl Core for Scripted {
-    fn may_wait(&self, _since: &mut Option<Instant>) -> Option<u32> {
+    fn may_wait(&self, since: &mut Option<Instant>) -> Option<u32> {
+        since.get_or_insert_with(Instant::now);
         (!self.0.lock().is_empty()).then_some(0)
     }
 
@@ -99,6 +101,22 @@ fn a_receive_keeps_its_core_while_there_is_other_work() {
     let _other = scope.begin(Tag::default(), None);
     assert!(!ticket.operation().receive_at_once(2, 0, 4, &mut |_, _| {}), "a call needs polling");
     assert_eq!(core.0.lock().len(), 1);
+}
+
+#[test]
+fn a_few_calls_keep_their_core_after_one_has_given_it_up_in_vain() {
+    let (shared, scope, _peers) = job();
+    let core = Scripted::install(&shared, Vec::new());
+    let turns_left_after_a_call = || {
+        let ticket = scope.begin(Tag::default(), None);
+        assert!(!ticket.operation().receive_at_once(1, 0, 4, &mut |_, _| {}));
+        ticket.end();
+        core.0.lock().len()
+    };
+    turns_left_after_a_call();
+    core.0.lock().push(Box::new(|| {}));
+    assert!((1..RESPITE).all(|_| turns_left_after_a_call() == 1));
+    assert_eq!(turns_left_after_a_call(), 0);
 }
 
 #[test]

@@ -12,15 +12,17 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use crate::ending::violation;
-use crate::{Frame, Header, Limits};
+use crate::{Frame, Header};
 
 const GLIMPSE: usize = 1024;
+const PAGE: usize = 4096;
 
 pub(super) struct Inbox {
     /// Empty until the first read.
     bytes: Vec<u8>,
     max_payload: usize,
-    /// Where the front starts, chosen so that the first payload begins a cache line.
+    /// Where the front starts, chosen so that the first payload begins a page. In the kernel it tends to
+    /// lie a header into one, and a copy to just beyond that is [slow](crate::bulk).
     base: usize,
     /// The oldest frame's first byte.
     start: usize,
@@ -119,8 +121,8 @@ impl Inbox {
     pub(super) fn fill(&mut self, mut source: impl Read) -> io::Result<usize> {
         let front = self.max_payload + 2 * Header::BYTES;
         if self.bytes.is_empty() {
-            self.bytes = vec![0; Limits::GRAIN + 2 * front];
-            self.base = self.bytes[Header::BYTES..].as_ptr().addr().wrapping_neg() % Limits::GRAIN;
+            self.bytes = vec![0; PAGE + 2 * front];
+            self.base = self.bytes[Header::BYTES..].as_ptr().addr().wrapping_neg() % PAGE;
         }
         let waiting = self.end - self.start;
         if waiting <= Header::BYTES {
