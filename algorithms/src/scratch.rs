@@ -21,15 +21,14 @@ thread_local! {
 /// Bytes that are not allocated when they are few.
 pub(crate) struct Scratch(SmallVec<[u8; 64]>);
 
-/// `length` zeros.
+/// `length` bytes, to be written before they are read.
 #[inline]
 pub(crate) fn scratch(length: usize) -> Scratch {
     let take = || KEPT.try_with(|kept| kept.borrow_mut().pop()).ok()?;
     let Some(mut bytes) = KEPT_LENGTHS.contains(&length).then(take).flatten() else {
         return Scratch(SmallVec::from_elem(0, length));
     };
-    bytes.clear();
-    bytes.reserve_exact(length);
+    bytes.reserve_exact(length.saturating_sub(bytes.len()));
     bytes.resize(length, 0);
     Scratch(bytes.into())
 }
@@ -76,14 +75,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_few_segments_are_used_again_and_come_back_as_zeros() {
-        let mut used: Vec<_> = (0..2 * MOST_KEPT).map(|_| scratch(Placement::SEGMENT)).collect();
-        used.iter_mut().for_each(|bytes| bytes.fill(1));
+    fn a_few_segments_are_used_again() {
+        let used: Vec<_> = (0..2 * MOST_KEPT).map(|_| scratch(Placement::SEGMENT)).collect();
         let last_kept = used[MOST_KEPT - 1].as_ptr();
         drop(used);
         assert_eq!(KEPT.with_borrow(Vec::len), MOST_KEPT);
         let again = scratch(Placement::SEGMENT - 1);
-        assert_eq!(again.as_ptr(), last_kept);
-        assert!(*again == [0; Placement::SEGMENT - 1]);
+        assert_eq!((again.as_ptr(), again.len()), (last_kept, Placement::SEGMENT - 1));
     }
 }
