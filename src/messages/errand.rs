@@ -63,6 +63,8 @@ impl Errand {
 
     /// Moves a body by `transfer`, as the one call of `context`, which `peer` makes under the same
     /// `tag`. Returns `false` if the peer gave up or was lost, which the mail then explains.
+    ///
+    /// The future is large, so callers box it to spare small messages the moving of it.
     pub(super) async fn move_body(
         &self,
         context: ContextId,

@@ -4,8 +4,9 @@ mod errand;
 mod receive;
 mod send;
 
-use futures::TryFutureExt;
-use futures::future::try_join;
+use allhands_algorithms::both;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 
 use crate::{Collective, Communicator, Element, Result};
 
@@ -112,13 +113,11 @@ impl Communicator {
     ) -> Collective<'a> {
         let send = to.into().map(|to| self.start_send(outgoing, to, tag));
         let recv = from.into().map(|from| self.start_recv(incoming, from, tag));
-        Collective::new(try_join(if_any(send), if_any(recv)).map_ok(drop))
+        Collective::new(both(if_any(send), if_any(recv)))
     }
 }
 
-async fn if_any(half: Option<impl Future<Output = Result<()>>>) -> Result<()> {
-    match half {
-        Some(half) => half.await,
-        None => Ok(()),
-    }
+#[inline]
+fn if_any(half: Option<impl Future<Output = Result<()>>>) -> impl Future<Output = Result<()>> {
+    OptionFuture::from(half).map(|outcome| outcome.unwrap_or(Ok(())))
 }

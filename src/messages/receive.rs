@@ -1,7 +1,7 @@
 //! Receiving a message.
 
 use allhands_algorithms::{CallKind, Context, Signature};
-use allhands_transports::{Envelope, Fault};
+use allhands_transports::{Envelope, Fault, bulk};
 
 use super::errand::{Errand, message};
 use crate::collectives::{Arrivals, Output};
@@ -97,13 +97,14 @@ impl Errand {
         let mail = self.call.operation();
         if let Some(offer) = envelope.offer {
             let recv = async |ctx: Context<'_>| ctx.recv(sender, bytes).await;
-            if !self.move_body(mail.pull(envelope.from, offer), envelope.tag, sender, recv).await? {
+            let context = mail.pull(envelope.from, offer);
+            if !Box::pin(self.move_body(context, envelope.tag, sender, recv)).await? {
                 return Ok(false);
             }
             // This is the poll that had the last byte, so the sender is never told too soon.
             mail.take_letter();
         } else {
-            bytes.copy_from_slice(&mail.take_letter());
+            bulk::copy(bytes, &mail.take_letter());
         }
         Ok(true)
     }

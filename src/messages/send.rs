@@ -32,7 +32,7 @@ impl Communicator {
                         errand.wait(|mail, branch| mail.poll_pull(branch)).await?
                     {
                         let send = async |ctx: Context<'_>| ctx.send(peer, bytes).await;
-                        errand.move_body(context, signature.pack(), peer, send).await?;
+                        Box::pin(errand.move_body(context, signature.pack(), peer, send)).await?;
                     }
                 }
             }

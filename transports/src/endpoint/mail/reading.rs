@@ -7,6 +7,7 @@ use bytes::BytesMut;
 use super::mailbox::{Contents, Mailbox};
 use super::{Notice, body_context};
 use crate::endpoint::call::CallKey;
+use crate::endpoint::dispatch::Drainer;
 use crate::endpoint::order::OrderKey;
 use crate::endpoint::transfer::Step;
 use crate::endpoint::{Branch, Endpoint};
@@ -63,6 +64,13 @@ impl Endpoint {
         branch: Branch<'_>,
     ) -> Poll<Step<Envelope>> {
         let (order, label) = self.address(key);
+        // A letter that is about to come is not worth the books that a wait keeps.
+        if let Some(peer) = from.filter(|_| self.is_alone() && self.calls[key.0].waits.is_empty())
+            && self.mailbox(order, label).is_none_or(|it| it.lent_to(key).is_none())
+        {
+            self.await_briefly(key, peer);
+            self.drain(peer, Some(Drainer { call: key, busy: false }));
+        }
         while let Some((from, letter)) = self.mailbox(order, label).and_then(|it| it.lent_to(key)) {
             let envelope = |length, offer| Envelope { from, tag: letter.tag, length, offer };
             match letter.contents {

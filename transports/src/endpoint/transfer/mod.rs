@@ -101,7 +101,7 @@ impl From<std::io::Error> for Refusal {
 
 impl Endpoint {
     /// Spins a little for a frame from `peer`, if nothing else is to be done or waited for.
-    fn await_briefly(&mut self, key: CallKey, peer: Rank) {
+    pub(super) fn await_briefly(&mut self, key: CallKey, peer: Rank) {
         let call = &self.calls[key.0];
         if self.is_alone()
             && call.inbox.is_empty()
