@@ -2,8 +2,10 @@
 
 mod both;
 mod collect;
+mod one_way;
 mod own_work;
 mod reduce;
+mod round_trip;
 mod state;
 mod transfer;
 mod trigger;
