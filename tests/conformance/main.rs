@@ -10,6 +10,7 @@ mod interfaces;
 mod memory;
 mod messages;
 mod openshmem;
+mod streaming;
 #[path = "../support/mod.rs"]
 mod support;
 

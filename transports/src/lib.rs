@@ -15,6 +15,7 @@ mod memory;
 pub mod net;
 pub mod shm;
 pub mod sim;
+mod stores;
 mod tcp;
 #[cfg(feature = "verbs")]
 pub mod verbs;
@@ -25,6 +26,7 @@ pub use fault::Fault;
 pub use frame::{CallId, ContextId, Frame, Header, Kind, Tag};
 pub use group::Group;
 pub use link::{Fabric, Landing, Limits, Link, LinkKind, Miss, Sent, Turn};
+pub use stores::Stores;
 
 /// A rank's number in the whole job.
 pub type Rank = usize;

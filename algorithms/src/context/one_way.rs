@@ -2,7 +2,7 @@
 
 use std::task::Poll;
 
-use allhands_transports::{Receiving, Sending, Sink, bulk};
+use allhands_transports::{Receiving, Sending, Sink, Stores, bulk};
 use bytemuck::{NoUninit, Pod};
 
 use super::transfer::{Transfer, inline};
@@ -41,7 +41,17 @@ impl Context<'_> {
     /// Receives from `peer` a message that is exactly as long as `data`.
     #[inline(always)]
     pub fn recv<T: Pod>(self, peer: usize, data: &mut [T]) -> impl Future<Output = Result<()>> {
-        let data: &mut [u8] = bytemuck::cast_slice_mut(data);
+        self.recv_by(Stores::Plain, peer, bytemuck::cast_slice_mut(data))
+    }
+
+    /// As [`recv`](Self::recv), writing a long message with these `stores`.
+    #[inline(always)]
+    pub(crate) fn recv_by(
+        self,
+        stores: Stores,
+        peer: usize,
+        data: &mut [u8],
+    ) -> impl Future<Output = Result<()>> {
         let mut receiving = Transfer::new(self, peer);
         inline(
             #[inline(always)]
@@ -52,7 +62,7 @@ impl Context<'_> {
                 }
                 let begin = move |peer, step| Receiving::new(peer, step, length);
                 receiving.poll(waker, begin, |operation, end, branch| {
-                    operation.poll_receive_into(end, data, branch)
+                    operation.poll_receive_into(end, data, stores, branch)
                 })
             },
         )

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
-use allhands_transports::bulk;
+use allhands_transports::{Stores, bulk};
 
 use super::Context;
 use crate::{Reducer, Result};
@@ -18,14 +18,25 @@ impl Context<'_> {
     /// # Panics
     /// If the two differ in length.
     #[inline]
-    pub fn copy(self, mut from: &[u8], mut to: &mut [u8]) -> impl Future<Output = Result<()>> {
+    pub fn copy(self, from: &[u8], to: &mut [u8]) -> impl Future<Output = Result<()>> {
+        self.copy_by(Stores::Plain, from, to)
+    }
+
+    /// As [`copy`](Self::copy), writing a long one with these `stores`.
+    #[inline]
+    pub(crate) fn copy_by(
+        self,
+        stores: Stores,
+        mut from: &[u8],
+        mut to: &mut [u8],
+    ) -> impl Future<Output = Result<()>> {
         poll_fn(move |cx| {
             if from.len() <= PIECE {
                 bulk::copy(to, from);
                 return Poll::Ready(Ok(()));
             }
             let (piece, rest) = std::mem::take(&mut to).split_at_mut(PIECE);
-            bulk::copy(piece, &from[..PIECE]);
+            stores.copy(piece, &from[..PIECE]);
             (from, to) = (&from[PIECE..], rest);
             self.carry_on(cx.waker())
         })

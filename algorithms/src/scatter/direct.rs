@@ -1,3 +1,5 @@
+use allhands_transports::Stores;
+
 use crate::peers::backward;
 use crate::{Context, Result, Scatter, both, join};
 
@@ -7,6 +9,7 @@ pub async fn direct(ctx: Context<'_>, call: Scatter<'_>) -> Result<()> {
     if ctx.rank() != root {
         return ctx.recv(root, mine).await;
     }
+    let stores = Stores::for_buffer(all.len());
     let sends = backward(root, ctx.size()).map(move |peer| ctx.send(peer, &all[blocks.of(peer)]));
-    both(join(sends), ctx.copy(&all[blocks.of(root)], mine)).await
+    both(join(sends), ctx.copy_by(stores, &all[blocks.of(root)], mine)).await
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::call::{CallKey, Role};
 use super::transfer::{Progress, Step};
 use super::{Branch, Endpoint, Pause, Receiving, Sending, Shared, Sink, Sweep};
-use crate::{Fault, Rank, Region, Tag};
+use crate::{Fault, Rank, Region, Stores, Tag};
 
 /// Drives one call. A closure that is lent bytes runs under the endpoint's lock.
 #[derive(Clone, Copy)]
@@ -55,10 +55,11 @@ impl Operation<'_> {
         &self,
         receiving: &mut Receiving,
         data: &mut [u8],
+        stores: Stores,
         branch: Branch<'_>,
     ) -> Poll<Step> {
         let step = |endpoint: &mut Endpoint, receiving: &mut _| {
-            endpoint.receive_into(self.key, receiving, data)
+            endpoint.receive_into(self.key, receiving, data, stores)
         };
         self.shared.enter()?.poll_transfer(self.key, receiving, branch, step)
     }

@@ -1,12 +1,12 @@
 //! Fills slots that are still in the peer's cache, in whichever way has lately been faster.
 //!
-//! Plain stores must first fetch each line from the peer, and *streaming* ones go to memory. Plain
-//! ones are twice as fast between cores that share a cache, and half as fast between cores that do not.
+//! Plain [`Stores`] must first fetch each line from the peer. They are twice as fast as streaming ones
+//! between cores that share a cache, and half as fast between cores that do not.
 //! A virtual machine cannot see which cores it has, and ranks move, so both ways are timed.
 
 use std::time::Instant;
 
-use crate::bulk;
+use crate::{Stores, bulk};
 
 /// Shorter payloads are read too soon to go by way of memory.
 const SHORTEST: usize = 32 << 10;
@@ -32,12 +32,9 @@ impl Filler {
         if payload.len() < SHORTEST || !cfg!(target_arch = "x86_64") {
             return bulk::copy(slot, payload);
         }
-        let (streams, start) = (self.streams(), Instant::now());
-        if streams {
-            stream(slot, payload)
-        } else {
-            bulk::copy(slot, payload)
-        }
+        let stores = if self.streams() { Stores::Streaming } else { Stores::Plain };
+        let start = Instant::now();
+        stores.copy(slot, payload);
         self.record(start.elapsed().as_nanos() as u64 / (payload.len() as u64 >> 10));
     }
 
@@ -60,27 +57,6 @@ impl Filler {
         }
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-fn stream(slot: &mut [u8], payload: &[u8]) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-
-    let (vectors, rest) = payload.as_chunks::<16>();
-    let (places, slot_rest) = slot.split_at_mut(size_of_val(vectors));
-    let places: &mut [__m128i] = bytemuck::cast_slice_mut(places);
-    // SAFETY: each place is aligned and ours to write, and the fence comes before any other access.
-    unsafe {
-        places
-            .iter_mut()
-            .zip(vectors)
-            .for_each(|(place, &vector)| _mm_stream_si128(place, bytemuck::cast(vector)));
-        _mm_sfence();
-    }
-    slot_rest.copy_from_slice(rest);
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-use bulk::copy as stream;
 
 #[cfg(test)]
 mod tests {

@@ -14,7 +14,7 @@ use allhands_transports::net::Private;
 use allhands_transports::shm::{LANE_BYTES, ShmLink, create_segment};
 use allhands_transports::{
     CallId, ContextId, Fault, Group, Header, Link, Operation, Patience, Pause, Posted, Receiving,
-    Scope, Sending, Shared, Sink, Tag, Ticket,
+    Scope, Sending, Shared, Sink, Stores, Tag, Ticket,
 };
 use arbitrary::{Arbitrary, Unstructured};
 
@@ -162,7 +162,9 @@ impl Call {
         }
         match work {
             Work::Send => operation.poll_send(sending, data, None),
-            Work::ReceiveInto => operation.poll_receive_into(receiving, data, None),
+            Work::ReceiveInto => {
+                operation.poll_receive_into(receiving, data, Stores::Streaming, None)
+            }
             Work::Ask => operation.poll_ask(sending, data, None),
             Work::Post if self.is_offered => operation.poll_pull(None).map_ok(drop),
             Work::Post => operation.poll_posted(sending, None),

@@ -6,7 +6,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::call::{CallKey, Route};
 use crate::endpoint::dispatch::read_count;
 use crate::endpoint::peer::Receipt;
-use crate::{Kind, Landing, Limits, Rank, bulk};
+use crate::{Kind, Landing, Limits, Rank, Stores};
 
 /// What a rank grants over all of its receives, which bounds what it may have to set aside.
 const GRANT_BUDGET: usize = 4 << 20;
@@ -104,6 +104,7 @@ impl Endpoint {
         key: CallKey,
         receiving: &mut Receiving,
         data: &mut [u8],
+        stores: Stores,
     ) -> Step<bool> {
         receiving.home = Some(data.as_ptr().addr());
         let Receiving { ref mut progress, length, announced, home } = *receiving;
@@ -125,7 +126,7 @@ impl Endpoint {
             }
             return Ok(progress.done == length);
         }
-        let visit = &mut |at, piece: &mut [u8]| bulk::copy(&mut data[at..][..piece.len()], piece);
+        let visit = &mut |at, piece: &mut [u8]| stores.copy(&mut data[at..][..piece.len()], piece);
         self.receive_some(key, receiving, &mut Sink { visit, up_to: length, answers: false })
     }
 
